@@ -1,0 +1,1 @@
+"""Who is acting, and the rows that they may read."""

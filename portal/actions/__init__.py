@@ -1,0 +1,1 @@
+"""Every write. Pages, the API, commands and jobs call the same action."""

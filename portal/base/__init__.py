@@ -1,0 +1,1 @@
+"""Settings, database, keys, queue and errors."""

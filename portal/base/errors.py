@@ -1,0 +1,67 @@
+"""Refusals that a person can act on. Messages never hold a secret."""
+
+from collections.abc import Sequence
+
+
+class PortalError(Exception):
+    """A refusal with a stable `code`. Pages, the API and commands all show its message."""
+
+    status = 400
+    code = "bad_request"
+
+    def __init__(
+        self, message: str, code: str | None = None, details: Sequence[dict[str, str]] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        # Each is {"field": ..., "message": ...}, so that a form can show it beside its field.
+        self.details = list(details)
+
+
+class Unauthenticated(PortalError):
+    status = 401
+    code = "unauthenticated"
+
+
+class Forbidden(PortalError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(PortalError):
+    """Also for what belongs to someone else: the two must look alike."""
+
+    status = 404
+    code = "not_found"
+
+
+class Conflict(PortalError):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(PortalError):
+    status = 413
+    code = "too_large"
+
+
+class Invalid(PortalError):
+    status = 422
+    code = "invalid_request"
+
+
+class RateLimited(PortalError):
+    status = 429
+    code = "rate_limited"
+
+    def __init__(self, message: str, retry_after: int, code: str | None = None) -> None:
+        super().__init__(message, code)
+        self.retry_after = retry_after
+
+
+class Misconfigured(PortalError):
+    """Only the host can mend this: a setting, a key, or the database's version."""
+
+    status = 503
+    code = "misconfigured"

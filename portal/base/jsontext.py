@@ -1,0 +1,101 @@
+"""JSON whose numbers stay exact from proposal to wire.
+
+A number that a float would respell (1.10, 1e400, twenty digits) is held as a `Decimal`.
+"""
+
+import hashlib
+import re
+from decimal import Decimal
+from typing import Any
+
+import simplejson
+
+from portal.base.errors import PortalError, TooLarge
+
+JsonObject = dict[str, Any]
+
+# Arithmetic on 1e999999999, as `multipleOf` would do, takes minutes.
+MAX_DIGITS = 1000
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def _exact_number(text: str) -> float | Decimal:
+    if repr(rounded := float(text)) == text:
+        return rounded
+    exponent = text.lower().partition("e")[2]
+    if len(text) > MAX_DIGITS or abs(int(exponent or 0)) > MAX_DIGITS:
+        raise ValueError(f"a number has more than {MAX_DIGITS} digits")
+    return Decimal(text)
+
+
+_DECODER = simplejson.JSONDecoder(parse_float=_exact_number)
+_ENCODER = simplejson.JSONEncoder(separators=(",", ":"))
+
+
+def loads(text: str) -> Any:
+    """Read JSON that the portal wrote itself."""
+    return _DECODER.decode(text)
+
+
+def dumps(value: Any) -> str:
+    """Compact and ASCII-only, which every database can store."""
+    return _ENCODER.encode(value)
+
+
+def pretty(value: Any) -> str:
+    return simplejson.dumps(value, indent=2, ensure_ascii=False)
+
+
+def parse(data: bytes | str, max_depth: int) -> Any:
+    """Read JSON from outside. Raises `invalid_json`, or `too_large` past `max_depth` levels."""
+    try:
+        value = loads(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
+    except RecursionError:
+        raise too_deep(max_depth) from None
+    except ValueError as error:
+        raise PortalError(f"This is not valid JSON: {error}", "invalid_json") from None
+    if deeper_than(value, max_depth):
+        raise too_deep(max_depth)
+    return value
+
+
+def too_deep(max_depth: int) -> TooLarge:
+    return TooLarge(
+        f"The JSON is nested more than {max_depth} levels deep (MCP_PORTAL_MAX_JSON_DEPTH)."
+    )
+
+
+def deeper_than(value: Any, max_depth: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(max_depth):
+        if not level:
+            break
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def digest(value: Any) -> str:
+    """A fingerprint that ignores the order of keys."""
+    canonical = simplejson.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def clean_text(text: str) -> str:
+    """Replace NUL and half surrogate pairs, which databases and model APIs refuse."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: Any) -> Any:
+    """`clean_text` on every string and key of a value whose depth was already checked."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, list):
+        return [clean(item) for item in value]
+    if isinstance(value, dict):
+        return {clean_text(key): clean(item) for key, item in value.items()}
+    return value
