@@ -1,0 +1,126 @@
+// What every page has: confirmations, copy buttons, menus, local times and stacked tables.
+
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+const fullTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const dateOnly = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+
+function nearTime(date) {
+  const seconds = (date - Date.now()) / 1000;
+  if (Math.abs(seconds) > 30 * 86400) return dateOnly.format(date);
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size * 0.98) ?? [];
+  if (unit) return relative.format(Math.round(seconds / size), unit);
+  return seconds > 5 ? "in under a minute" : "just now";
+}
+
+function showTimes(root = document) {
+  for (const time of all("time[datetime]", root)) {
+    const date = new Date(time.dateTime);
+    time.title = fullTime.format(date);
+    time.textContent = "exact" in time.dataset ? time.title : nearTime(date);
+  }
+}
+
+function labelCells(root) {
+  for (const table of all("table.stacked", root)) {
+    const labels = all("thead th", table).map((th) => th.dataset.label);
+    for (const row of all("tbody tr", table)) {
+      [...row.cells].forEach((cell, column) => {
+        if (labels[column]) cell.dataset.label = labels[column];
+      });
+    }
+  }
+}
+
+// `data-when="mode=a b"` shows an element only while the control named mode is a or b.
+function showDependents(root) {
+  for (const part of all("form [data-when]", root)) {
+    const [name, values] = part.dataset.when.split("=");
+    const chosen = new FormData(part.closest("form")).getAll(name);
+    part.hidden = !values.split(" ").some((value) => chosen.includes(value));
+    // A hidden fieldset must neither be sent nor block the form with a required field.
+    if (part instanceof HTMLFieldSetElement) part.disabled = part.hidden;
+  }
+}
+
+/** Prepares markup that has just been put into the page. */
+export function enhance(root) {
+  showTimes(root);
+  labelCells(root);
+  showDependents(root);
+}
+
+function askFirst(form, submitter, question) {
+  const dialog = document.getElementById("confirm");
+  const yes = dialog.querySelector("[value=yes]");
+  dialog.querySelector("p").textContent = question;
+  yes.textContent = submitter?.textContent.trim() || "Continue";
+  yes.className = `button ${submitter?.matches(".danger, .destructive") ? "destructive" : "primary"}`;
+  dialog.returnValue = "";
+  dialog.onclose = () => {
+    if (dialog.returnValue !== "yes") return;
+    form.dataset.confirmed = "";
+    form.requestSubmit(submitter);
+    delete form.dataset.confirmed;
+  };
+  dialog.showModal();
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
+  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (form.ariaBusy === "true") {
+    event.preventDefault();
+  } else if (question && !("confirmed" in form.dataset)) {
+    event.preventDefault();
+    askFirst(form, event.submitter, question);
+  } else {
+    // A double click sends once. The timer frees a form whose answer was a download or a new tab.
+    form.ariaBusy = "true";
+    setTimeout(() => (form.ariaBusy = null), 2000);
+  }
+});
+
+async function copy(button) {
+  const source = button.closest(".copyable").querySelector("code");
+  const label = button.querySelector("span");
+  getSelection().selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    label.textContent = "Copied";
+  } catch {
+    label.textContent = "Selected";
+  }
+  setTimeout(() => (label.textContent = "Copy"), 2000);
+}
+
+document.addEventListener("click", ({ target }) => {
+  const copyButton = target.closest("[data-copy]");
+  if (copyButton) copy(copyButton);
+  for (const menu of all(".menu[open]")) if (!menu.contains(target)) menu.open = false;
+});
+
+document.addEventListener("toggle", ({ target }) => {
+  if (!target.matches(".menu[open]")) return;
+  const items = target.querySelector(".menu-items");
+  if (items.getBoundingClientRect().left < 0) items.classList.add("from-start");
+}, true);
+
+document.addEventListener("keydown", ({ key }) => {
+  const menu = document.querySelector(".menu[open]");
+  if (key !== "Escape" || !menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
+
+document.addEventListener("change", ({ target }) => target.form && showDependents(target.form));
+
+enhance(document);
+setInterval(showTimes, 30_000);
+
+const firstInvalid = document.querySelector("[aria-invalid=true]");
+for (let fold = firstInvalid; (fold = fold?.parentElement.closest("details")); ) fold.open = true;
+firstInvalid?.focus();

@@ -1,0 +1,36 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.browser import AXE, watched_context
+
+expect.set_options(timeout=30_000)
+
+
+# Playwright keeps an event loop running in this thread, which would break other tests' asyncio.run.
+@pytest.fixture(scope="module")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH")
+    if not AXE.exists():
+        pytest.skip("axe-core is missing: run `npm install` in tests/")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def new_page(chromium):
+    """Opens a page with cookies of its own. A console or CSP error in any fails the test."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(watched_context(chromium, **options)).new_page()
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
