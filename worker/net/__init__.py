@@ -1,0 +1,18 @@
+"""Outbound HTTP under the network policy, with total deadlines and size limits."""
+
+from worker.net.errors import RemoteError
+from worker.net.outbound import USER_AGENT, Outbound, Reply
+from worker.net.stream import Stream
+from worker.net.transfer import Allowance, Cancellation, Deadline, Transfer
+
+__all__ = [
+    "USER_AGENT",
+    "Allowance",
+    "Cancellation",
+    "Deadline",
+    "Outbound",
+    "RemoteError",
+    "Reply",
+    "Stream",
+    "Transfer",
+]

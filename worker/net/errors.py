@@ -1,0 +1,66 @@
+"""Failures of a remote exchange, in words that say what to do next."""
+
+import ssl
+from urllib.parse import urljoin, urlsplit
+
+
+class RemoteError(Exception):
+    """`maybe_ran`: a tool call may have reached the server, and no definite refusal came back."""
+
+    def __init__(self, code: str, message: str, maybe_ran: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.maybe_ran = maybe_ran
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def unreachable(host: str, port: int, cause: OSError) -> RemoteError:
+    reason = cause.strerror or "no response"
+    return RemoteError(
+        "unreachable",
+        f"Could not connect to {host} on port {port} ({reason}). "
+        "Check the URL and that the server is running, then try again.",
+    )
+
+
+def tls_failure(host: str, cause: OSError) -> RemoteError:
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return RemoteError(
+            "tls_error",
+            f"The certificate of {host} was refused: {cause.verify_message.rstrip('.')}. Check "
+            "the URL. The host can trust a private authority with MCP_PORTAL_CA_BUNDLE.",
+        )
+    return RemoteError(
+        "tls_error",
+        f"No secure connection to {host} could be agreed. "
+        "Check that the server speaks HTTPS (TLS 1.2 or newer) on this port.",
+    )
+
+
+def answer_lost() -> RemoteError:
+    return RemoteError(
+        "answer_lost",
+        "The connection ended before the server had answered. Check the server's state.",
+    )
+
+
+def redirected(url: str, location: str) -> RemoteError:
+    try:
+        target = urlsplit(urljoin(url, location))
+    except ValueError:
+        target = urlsplit("")
+    if not location or target.scheme not in ("http", "https"):
+        return RemoteError("redirect", "The server redirects to no usable address. Check the URL.")
+    # Behind a proxy, a server often redirects to its own http: address by mistake.
+    scheme = "https" if urlsplit(url).scheme == "https" else target.scheme
+    # A query or a user name may hold a key.
+    shown = f"{scheme}://{target.netloc.rpartition('@')[2]}{target.path}"[:500]
+    query = " (its query is not shown)" if target.query else ""
+    return RemoteError(
+        "redirect",
+        f"The server redirects to {shown}{query} and redirects are never followed. "
+        "If you trust that address, use it as the URL.",
+    )

@@ -1,0 +1,148 @@
+"""The one way out of the portal to an address that a user or a remote server chose."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from requests import PreparedRequest, Response, Session
+from requests.adapters import BaseAdapter
+from requests.structures import CaseInsensitiveDict
+from urllib3.exceptions import HTTPError
+
+from portal.rules.network import NetworkPolicy
+from worker.net import errors
+from worker.net.adapter import GuardedAdapter
+from worker.net.errors import RemoteError
+from worker.net.sockets import Dialer
+from worker.net.stream import Stream
+from worker.net.transfer import Allowance, Deadline, Transfer
+
+USER_AGENT = "mcp-portal"
+DEFAULT_MAX_BYTES = 1024 * 1024
+
+_DEFAULT_HEADERS = {"User-Agent": USER_AGENT, "Accept-Encoding": "gzip, deflate"}
+# These frame and route the request, so a connection's settings must not be able to name them.
+_RESERVED_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade"}
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e\x80-\xff]*")
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # case-insensitive
+    body: bytes
+
+
+class Outbound:
+    """One for each process, shared by its threads. Every failure is a `RemoteError`."""
+
+    def __init__(self, policy: NetworkPolicy, ca_bundle: Path | None = None) -> None:
+        self.policy = policy
+        self._adapter = GuardedAdapter(Dialer(policy, ca_bundle))
+        self._vetted = lru_cache(maxsize=4096)(self._vet)
+
+    def open(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        transfer: Transfer,
+    ) -> Stream:
+        """Sends one request, once, and returns at the response's headers."""
+        request = PreparedRequest()
+        request.method, request.url, request.body = method, self._vetted(url), body
+        request.headers = _request_headers(headers, body)
+        try:
+            return Stream(self._adapter.transmit(request, transfer).raw, transfer)
+        except (HTTPError, OSError):  # the exceptions of `requests` are OSErrors
+            transfer.check()
+            if transfer.sent:
+                raise errors.answer_lost() from None
+            raise RemoteError("unreachable", "The request could not be sent. Try again.") from None
+
+    def fetch(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        deadline: Deadline,
+        max_bytes: int = DEFAULT_MAX_BYTES,
+    ) -> Reply:
+        """A whole response of any status, except that a redirect raises `redirect`."""
+        transfer = Transfer(deadline, Allowance(max_bytes))
+        with self.open(method, url, headers or {}, body, transfer) as stream:
+            if 300 <= stream.status < 400:
+                raise errors.redirected(url, stream.headers.get("Location", ""))
+            return Reply(stream.status, stream.headers, stream.read())
+
+    def guard(
+        self, session: Session, deadline: Deadline, max_bytes: int = DEFAULT_MAX_BYTES
+    ) -> None:
+        """Makes a library's own session, such as authlib's, send everything through `fetch`."""
+        session.trust_env = False
+        session.headers.update(_DEFAULT_HEADERS)
+        session.adapters.clear()
+        session.mount("", _FetchAdapter(self, deadline, max_bytes))
+
+    def close(self) -> None:
+        self._adapter.close()
+
+    def _vet(self, url: str) -> str:
+        if refusal := self.policy.url_refusal(url):
+            raise RemoteError("network_policy", refusal)
+        request = PreparedRequest()
+        try:
+            request.prepare_url(url, None)
+        except ValueError:
+            raise RemoteError("network_policy", "The URL's host name is not valid.") from None
+        return str(request.url)
+
+
+def _request_headers(given: Mapping[str, str], body: bytes | None) -> CaseInsensitiveDict[Any]:
+    headers = CaseInsensitiveDict(_DEFAULT_HEADERS)
+    for name, value in given.items():
+        # Checked here because the libraries' own errors quote the value, which may be a secret.
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            raise RemoteError(
+                "invalid_header",
+                "A header holds a character that HTTP does not allow. "
+                "If this connection has a token, enter it again.",
+            )
+        if name.lower() not in _RESERVED_HEADERS:
+            headers[name] = value
+    if body is not None:
+        headers["Content-Length"] = str(len(body))
+    return headers
+
+
+class _FetchAdapter(BaseAdapter):
+    def __init__(self, outbound: Outbound, deadline: Deadline, max_bytes: int) -> None:
+        self._outbound = outbound
+        self._deadline = deadline
+        self._max_bytes = max_bytes
+
+    def send(self, request: Any, *_: Any, **__: Any) -> Response:
+        reply = self._outbound.fetch(
+            request.method,
+            request.url,
+            headers=request.headers,
+            body=request.body.encode() if isinstance(request.body, str) else request.body,
+            deadline=self._deadline,
+            max_bytes=self._max_bytes,
+        )
+        response = Response()
+        response.request, response.url = request, request.url
+        response.status_code, response.headers = reply.status, CaseInsensitiveDict(reply.headers)
+        response._content, response._content_consumed = reply.body, True
+        response.encoding = "utf-8"
+        return response
+
+    def close(self) -> None:
+        """The connections belong to the `Outbound`."""

@@ -1,0 +1,154 @@
+"""Sockets that reach only vetted addresses and never outlast their request's deadline."""
+
+import socket
+import ssl
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+from portal.rules.network import NetworkPolicy, literal_address
+from worker.net import errors
+from worker.net.errors import RemoteError
+from worker.net.transfer import Deadline, Transfer
+
+# An address that swallows packets, as IPv6 often does, must leave time for the next one.
+SECONDS_FOR_EACH_ADDRESS = 3.0
+
+
+class BoundedSocket(socket.socket):
+    """A socket's timeout restarts with each byte, so it is set to the time left before each use."""
+
+    transfer: Transfer | None = None
+
+    def serve(self, transfer: Transfer | None) -> None:
+        if self.transfer and self.transfer.cancellation:
+            self.transfer.cancellation.detach(self)
+        self.transfer = transfer
+        if transfer and transfer.cancellation:
+            transfer.cancellation.attach(self)
+
+    def recv_into(self, *args: Any, **kwargs: Any) -> int:
+        assert self.transfer
+        self.settimeout(self.transfer.check())
+        size = super().recv_into(*args, **kwargs)
+        if not size:
+            self.transfer.check()  # a cancellation looks like the end of the stream
+        self.transfer.count_wire_bytes(size)
+        return size
+
+    def write_all(self, data: bytes) -> None:
+        assert self.transfer
+        unsent = memoryview(data)
+        while unsent:
+            self.settimeout(self.transfer.check())
+            self.transfer.sent = True
+            unsent = unsent[self.send(unsent) :]
+
+    def _real_close(self) -> None:
+        # `close` is too early: a response goes on reading from a socket that was "closed".
+        self.serve(None)
+        super()._real_close()  # type: ignore[misc]
+
+
+class BoundedTlsSocket(BoundedSocket, ssl.SSLSocket):
+    pass
+
+
+def tls_context(ca_bundle: Path | None) -> ssl.SSLContext:
+    """Trusts the public authorities, and those in `ca_bundle` as well."""
+    context = ssl.create_default_context(cafile=DEFAULT_CA_BUNDLE_PATH)
+    if ca_bundle:
+        context.load_verify_locations(ca_bundle)
+    context.set_alpn_protocols(["http/1.1"])
+    context.sslsocket_class = BoundedTlsSocket
+    return context
+
+
+class Resolver:
+    """`getaddrinfo` takes no timeout, so it runs on a thread: one for each name being looked up."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pending: dict[str, Future[list[str]]] = {}
+
+    def addresses(self, host: str, deadline: Deadline) -> list[str]:
+        if literal_address(host) is not None:
+            return [host]
+        with self._lock:
+            if (lookup := self._pending.get(host)) is None:
+                lookup = Future()
+                threading.Thread(target=self._look_up, args=(host, lookup), daemon=True).start()
+                self._pending[host] = lookup
+        try:
+            found = lookup.result(deadline.check())
+        except TimeoutError:
+            raise RemoteError(
+                "timeout", f"Looking up {host} took too long. Check the name, then try again."
+            ) from None
+        if not found:
+            raise RemoteError("unreachable", f"The name {host} was not found. Check the URL.")
+        return found
+
+    def _look_up(self, host: str, lookup: Future[list[str]]) -> None:
+        try:
+            records = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            records = []
+        with self._lock:
+            del self._pending[host]
+        lookup.set_result(list(dict.fromkeys(str(record[4][0]) for record in records)))
+
+
+class Dialer:
+    def __init__(self, policy: NetworkPolicy, ca_bundle: Path | None) -> None:
+        self._policy = policy
+        self._resolver = Resolver()
+        self._tls = tls_context(ca_bundle)
+
+    def connect(self, host: str, port: int, secure: bool, transfer: Transfer) -> BoundedSocket:
+        sock = self._connect_plain(host, port, transfer)
+        if not secure:
+            return sock
+        with sock:  # wrapping takes the descriptor over, so this closes it only on failure
+            sock.settimeout(transfer.check())  # for the whole handshake, however it drips
+            try:
+                wrapped = self._tls.wrap_socket(sock, server_hostname=host.rstrip("."))
+            except TimeoutError:
+                raise transfer.deadline.error() from None
+            except OSError as error:
+                raise errors.tls_failure(host, error) from None
+        assert isinstance(wrapped, BoundedTlsSocket)
+        return wrapped
+
+    def _connect_plain(self, host: str, port: int, transfer: Transfer) -> BoundedSocket:
+        """Connects to the very address that was checked: the name is never looked up twice."""
+        found = self._resolver.addresses(host, transfer.deadline)
+        refusals = {address: self._policy.address_refusal(address) for address in found}
+        allowed = [address for address, refusal in refusals.items() if refusal is None]
+        if not allowed:
+            raise RemoteError("network_policy", str(refusals[found[0]]))
+        failure = OSError()
+        for address in allowed:
+            seconds = transfer.check()
+            if address != allowed[-1]:
+                seconds = min(seconds, SECONDS_FOR_EACH_ADDRESS)
+            try:
+                return _open_socket(address, port, seconds)
+            except OSError as error:
+                failure = error
+        raise errors.unreachable(host, port, failure)
+
+
+def _open_socket(address: str, port: int, seconds: float) -> BoundedSocket:
+    sock = BoundedSocket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(seconds)
+        sock.connect((address, port))
+    except OSError:
+        sock.close()
+        raise
+    return sock

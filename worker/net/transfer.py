@@ -1,0 +1,125 @@
+"""The bounds of one request: its time, its size, and a way to stop it from another thread."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from worker.net.errors import RemoteError
+
+
+class Deadline:
+    """A total time limit. `setting` is named in the error when it runs out."""
+
+    def __init__(self, seconds: float, setting: str | None = None) -> None:
+        self.seconds = seconds
+        self.setting = setting
+        self._end = time.monotonic() + seconds
+
+    def remaining(self) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+    def check(self) -> float:
+        """The seconds left, which are never zero: to a socket, zero means "do not block"."""
+        if left := self.remaining():
+            return left
+        raise self.error()
+
+    def within(self, seconds: float) -> "Deadline":
+        """A deadline for one step, which ends no later than this one."""
+        return self if self.remaining() <= seconds else Deadline(seconds)
+
+    def error(self) -> RemoteError:
+        advice = f" The host can allow longer with {self.setting}." if self.setting else ""
+        return RemoteError(
+            "timeout",
+            f"The server did not answer within {round(self.seconds, 1):g} seconds. "
+            f"Check that it is working.{advice}",
+        )
+
+
+class Allowance:
+    """How many decoded bytes may be read, over one response or several."""
+
+    def __init__(self, limit: int, setting: str | None = None, of: str = "answer") -> None:
+        self.limit = limit
+        self.left = limit
+        self._setting = setting
+        self._of = of
+
+    def spend(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise self.error()
+
+    def error(self) -> RemoteError:
+        advice = f" The host can raise {self._setting}." if self._setting else ""
+        return RemoteError(
+            "too_large",
+            f"The server's {self._of} is larger than the limit of {self.limit:,} bytes.{advice}",
+        )
+
+
+class Cancellation:
+    """Lets another thread interrupt the request that is using it."""
+
+    def __init__(self) -> None:
+        self._cancelled = threading.Event()
+        self._lock = threading.Lock()
+        self._sockets: set[socket.socket] = set()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._cancelled.set()
+            for sock in self._sockets:
+                # Not `sock.shutdown`: on a TLS socket that would also switch encryption off.
+                with suppress(OSError):
+                    socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise RemoteError("cancelled", "The call was cancelled before the server answered.")
+
+    def sleep(self, seconds: float) -> None:
+        self._cancelled.wait(seconds)
+        self.check()
+
+    def attach(self, sock: socket.socket) -> None:
+        with self._lock:
+            self.check()
+            self._sockets.add(sock)
+
+    def detach(self, sock: socket.socket) -> None:
+        """Once this returns, a late `cancel` cannot hit the socket's next user."""
+        with self._lock:
+            self._sockets.discard(sock)
+
+
+@dataclass(slots=True)
+class Transfer:
+    deadline: Deadline
+    allowance: Allowance
+    cancellation: Cancellation | None = None
+    # Runs once the connection is open, just before the first byte is written.
+    before_send: Callable[[], None] | None = None
+    # Set before the first write, because no exception says whether anything was written.
+    sent: bool = field(default=False, init=False)
+    _wire_bytes: int = field(default=0, init=False)
+
+    def check(self) -> float:
+        """The seconds left. Raises once the transfer is cancelled or out of time."""
+        if self.cancellation:
+            self.cancellation.check()
+        return self.deadline.check()
+
+    def count_wire_bytes(self, size: int) -> None:
+        """Ends a flood that decodes to nothing: interim responses, trailers, empty gzip blocks."""
+        self._wire_bytes += size
+        if self._wire_bytes > 2 * self.allowance.limit + 256 * 1024:
+            raise self.allowance.error()
