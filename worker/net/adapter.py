@@ -40,7 +40,7 @@ class _Connection(HTTPConnection):
 
     def __init__(self, dialer: Dialer, scheme: str, host: str, port: int) -> None:
         super().__init__(host, port)
-        self.default_port = DEFAULT_PORTS[scheme]
+        self.default_port = DEFAULT_PORTS[scheme]  # type: ignore[misc]
         self.idle_since = 0.0
         self._was_used = False
         self._dialer = dialer
@@ -54,7 +54,7 @@ class _Connection(HTTPConnection):
     def send(self, data: Any) -> None:
         self._unsent.append(data)
 
-    def request(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def request(self, *args: Any, **kwargs: Any) -> None:
         """Builds the whole request and connects first, so that little can fail after the hook."""
         super().request(*args, **kwargs)
         data, self._unsent = b"".join(self._unsent), []

@@ -36,7 +36,7 @@ class BoundedSocket(socket.socket):
         size = super().recv_into(*args, **kwargs)
         if not size:
             self.transfer.check()  # a cancellation looks like the end of the stream
-        self.transfer.count_wire_bytes(size)
+        self.transfer.allowance.spend_on_the_wire(size)
         return size
 
     def write_all(self, data: bytes) -> None:

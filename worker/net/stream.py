@@ -9,7 +9,7 @@ from urllib3.exceptions import DecodeError, HTTPError
 
 from worker.net import errors
 from worker.net.errors import RemoteError
-from worker.net.transfer import Transfer
+from worker.net.transfer import Allowance, Transfer
 
 CHUNK_BYTES = 64 * 1024
 DRAIN_SECONDS = 0.02
@@ -51,11 +51,19 @@ class Stream:
     def read(self) -> bytes:
         return b"".join(self.chunks())
 
+    def read_briefly(self, seconds: float, max_bytes: int) -> bytes:
+        """The body under tighter bounds, which leave the transfer's own as they were."""
+        transfer = self._transfer
+        bounds = transfer.deadline, transfer.allowance
+        transfer.deadline = transfer.deadline.within(seconds)
+        transfer.allowance = Allowance(max_bytes)
+        try:
+            return self.read()
+        finally:
+            transfer.deadline, transfer.allowance = bounds
+
     def drain(self) -> None:
         """Waits a moment for the end of the body, without which the connection is not reused."""
-        if self.headers.get("Connection", "").lower() == "close":
-            return
-        self._transfer.deadline = self._transfer.deadline.within(DRAIN_SECONDS)
-        with suppress(RemoteError):
-            for _ in self.chunks():
-                pass
+        if self.headers.get("Connection", "").lower() != "close":
+            with suppress(RemoteError):
+                self.read_briefly(DRAIN_SECONDS, CHUNK_BYTES)

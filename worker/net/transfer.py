@@ -46,12 +46,19 @@ class Allowance:
     def __init__(self, limit: int, setting: str | None = None, of: str = "answer") -> None:
         self.limit = limit
         self.left = limit
+        # Framing has room on top. The cap ends floods that decode to nothing, such as trailers.
+        self._wire_left = 2 * limit + 256 * 1024
         self._setting = setting
         self._of = of
 
     def spend(self, size: int) -> None:
         self.left -= size
         if self.left < 0:
+            raise self.error()
+
+    def spend_on_the_wire(self, size: int) -> None:
+        self._wire_left -= size
+        if self._wire_left < 0:
             raise self.error()
 
     def error(self) -> RemoteError:
@@ -109,17 +116,11 @@ class Transfer:
     # Runs once the connection is open, just before the first byte is written.
     before_send: Callable[[], None] | None = None
     # Set before the first write, because no exception says whether anything was written.
+    # A caller clears it when the server says that it did not act.
     sent: bool = field(default=False, init=False)
-    _wire_bytes: int = field(default=0, init=False)
 
     def check(self) -> float:
         """The seconds left. Raises once the transfer is cancelled or out of time."""
         if self.cancellation:
             self.cancellation.check()
         return self.deadline.check()
-
-    def count_wire_bytes(self, size: int) -> None:
-        """Ends a flood that decodes to nothing: interim responses, trailers, empty gzip blocks."""
-        self._wire_bytes += size
-        if self._wire_bytes > 2 * self.allowance.limit + 256 * 1024:
-            raise self.allowance.error()

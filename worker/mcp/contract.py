@@ -1,0 +1,71 @@
+"""What the client is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from portal.base.jsontext import JsonObject
+from worker.net import Cancellation, RemoteError
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_tools: int = 2000
+    max_catalog_bytes: int = 8 * 1024 * 1024
+    max_response_bytes: int = 8 * 1024 * 1024
+    max_json_depth: int = 64
+
+
+@dataclass(frozen=True)
+class Catalog:
+    tools: list[JsonObject]  # each has a `name`, and no two the same
+    ttl_seconds: float | None  # None when the server named no lifetime
+
+
+class AuthRefused(RemoteError):
+    """A 401, or a 403 that asks for more scope. `challenge` is its WWW-Authenticate header."""
+
+    def __init__(self, status: int, challenge: str) -> None:
+        if status == 401:
+            code, problem = "unauthorized", "wants a valid credential. Sign in, or enter a token."
+        else:
+            code, problem = "insufficient_scope", "wants more access than was granted. Reauthorize."
+        super().__init__(code, f"The server {problem}")
+        self.status = status
+        self.challenge = challenge
+
+
+class Auth(Protocol):
+    def headers(self) -> Mapping[str, str]:
+        """The credential's headers. Asked for once in each operation, and after each renewal."""
+
+    def renew(self, refusal: AuthRefused) -> bool:
+        """Called on a 401. True means that `headers` has changed, so the request is sent again."""
+
+
+class FixedAuth:
+    """A credential that cannot be renewed, or none at all."""
+
+    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
+        self._headers = headers or {}
+
+    def headers(self) -> Mapping[str, str]:
+        return self._headers
+
+    def renew(self, refusal: AuthRefused) -> bool:
+        return False
+
+
+class CallWatch(Cancellation):
+    """The caller's view of one call. The callbacks run on the calling thread; `cancel` on any."""
+
+    def __init__(
+        self,
+        before_send: Callable[[], None] = lambda: None,
+        on_progress: Callable[[JsonObject], None] = lambda progress: None,
+        on_tools_changed: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__()
+        self.before_send = before_send
+        self.on_progress = on_progress
+        self.on_tools_changed = on_tools_changed
