@@ -1,0 +1,103 @@
+"""The browser's trip to the provider: the URL that starts it, and the answer that ends it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
+from authlib.oauth2.rfc7636 import create_s256_code_challenge
+
+from worker.oauth.challenge import Challenge
+from worker.oauth.discovery import Provider, Resource
+from worker.oauth.errors import OAuthError, resource_advice, shown, stated_reason
+from worker.oauth.registration import Client
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What tokens are asked for, and from whom. Every later refresh repeats it."""
+
+    provider: Provider
+    client: Client
+    resource: str | None
+    scopes: tuple[str, ...] = ()
+
+
+def choose_scopes(
+    challenge: Challenge, resource: Resource, fallback: Sequence[str], earlier: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """`earlier` is what the last sign-in asked for, which a step-up must not lose."""
+    wanted = challenge.scopes or resource.scopes or fallback
+    return tuple(dict.fromkeys((*earlier, *wanted)))
+
+
+def with_offline_access(scopes: tuple[str, ...], provider: Provider) -> tuple[str, ...]:
+    # Alone, it would replace the provider's default scopes with one that grants nothing.
+    if scopes and provider.offers_offline_access and "offline_access" not in scopes:
+        return (*scopes, "offline_access")
+    return scopes
+
+
+def check_browser_sign_in(provider: Provider, *, assume_pkce: bool, allow_http: bool) -> None:
+    page = provider.authorization_endpoint
+    if page is None or not (allow_http or urlsplit(page).scheme == "https"):
+        raise OAuthError(
+            "oauth_discovery_failed",
+            f"{shown(provider.issuer)} names no HTTPS sign-in page. Check the Issuer URL "
+            "(oauthIssuer), or use a bearer token.",
+        )
+    if not (provider.advertises_s256 or assume_pkce):
+        raise OAuthError(
+            "oauth_pkce_unsupported",
+            f"{shown(provider.issuer)} does not advertise PKCE with S256. If it supports it all "
+            "the same, as Entra and Cognito do, turn on Assume PKCE support (oauthAssumePkce) "
+            "under Advanced OAuth settings.",
+        )
+
+
+def authorization_url(
+    grant: Grant, redirect_uri: str, state: str, verifier: str, *, offline_access: bool = False
+) -> str:
+    # Google gives a refresh token only when it shows its consent page.
+    extra = {"access_type": "offline", "prompt": "consent"} if offline_access else {}
+    request = prepare_grant_uri(
+        "",
+        grant.client.id,
+        "code",
+        redirect_uri,
+        " ".join(grant.scopes),
+        state,
+        code_challenge=create_s256_code_challenge(verifier),
+        code_challenge_method="S256",
+        resource=grant.resource,
+        **extra,
+    )
+    ours = dict(parse_qsl(urlsplit(request).query))
+    # The endpoint's own query stays, but cannot add a second `redirect_uri` or `state`.
+    page = urlsplit(grant.provider.authorization_endpoint or "")
+    theirs = [pair for pair in parse_qsl(page.query, keep_blank_values=True) if pair[0] not in ours]
+    return page._replace(query=urlencode([*theirs, *ours.items()])).geturl()
+
+
+def code_from_callback(provider: Provider, answer: Mapping[str, str]) -> str:
+    """The authorization code. `iss` comes first: an impostor's error is not shown either."""
+    if answer.get("iss", None if provider.sends_iss else provider.issuer) != provider.issuer:
+        raise OAuthError(
+            "oauth_wrong_issuer",
+            f"The sign-in did not come back in the name of {shown(provider.issuer)}, so it was "
+            "discarded. Choose Reauthorize; if it happens again, tell the server's operator.",
+        )
+    if answer.get("error") == "access_denied":
+        raise OAuthError(
+            "access_denied",
+            f"Access was not granted at the provider ({stated_reason(answer)}). Choose "
+            "Reauthorize under Connection options, and allow the access that it asks for.",
+        )
+    if answer.get("error") or not answer.get("code"):
+        reason = stated_reason(answer)
+        raise OAuthError(
+            "oauth_sign_in_failed",
+            f"The provider ended the sign-in ({reason}). Check the connection's OAuth settings, "
+            f"then choose Reauthorize.{resource_advice(reason)}",
+        )
+    return answer["code"]

@@ -1,0 +1,155 @@
+"""From a server's URL to the endpoints of its sign-in provider."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from portal.base.jsontext import JsonObject
+from worker.net import RemoteError
+from worker.oauth.challenge import Challenge
+from worker.oauth.errors import OAuthError, ProviderChoice, shown
+from worker.oauth.http import Http
+from worker.oauth.urls import (
+    covers,
+    origin,
+    provider_metadata_urls,
+    resource_metadata_urls,
+    same_issuer,
+    web_url,
+)
+
+MAX_PROVIDERS = 10
+MAX_METADATA_URLS = 4
+
+
+@dataclass(frozen=True)
+class Resource:
+    """An MCP server as a protected resource. Without metadata it names no issuers."""
+
+    identifier: str
+    issuers: tuple[str, ...] = ()
+    scopes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Provider:
+    issuer: str
+    token_endpoint: str
+    authorization_endpoint: str | None = None
+    registration_endpoint: str | None = None
+    auth_methods: tuple[str, ...] = ()
+    signing_algorithms: tuple[str, ...] = ()
+    advertises_s256: bool = False
+    sends_iss: bool = False
+    reads_metadata_documents: bool = False
+    offers_offline_access: bool = False
+
+
+def find_resource(http: Http, endpoint: str, challenge: Challenge) -> Resource:
+    urls = [*challenge.metadata_urls[:MAX_METADATA_URLS], *resource_metadata_urls(endpoint)]
+    own_name = urlsplit(endpoint)._replace(query="", fragment="").geturl()
+    foreign = None
+    for document in _documents(http, urls, "authorization_servers"):
+        names = _strings(document.get("resource")) or (own_name,)
+        identifier = next((name for name in names if covers(name, endpoint)), None)
+        if identifier:
+            issuers = [url for url in _strings(document["authorization_servers"]) if web_url(url)]
+            return Resource(identifier, tuple(issuers[:MAX_PROVIDERS]), _scopes(document))
+        foreign = names[0]
+    if foreign:
+        raise OAuthError(
+            "oauth_resource_mismatch",
+            f"The server asks for a token meant for {shown(foreign)}, which is not {own_name}. "
+            "If that is the server's real address, use it as the Server URL.",
+        )
+    return Resource(own_name)
+
+
+def find_provider(http: Http, resource: Resource, named: str | None = None) -> Provider:
+    """The provider to sign in with. `named` is the issuer that the connection insists on."""
+    if named is None and len(resource.issuers) > 1:
+        raise ProviderChoice(resource.issuers)
+    if named is None:
+        # Before resource metadata existed, a server's own origin was its provider.
+        return _provider_at(http, (*resource.issuers, origin(resource.identifier))[0])
+    if not resource.issuers or any(same_issuer(named, url) for url in resource.issuers):
+        return _provider_at(http, named)
+    return _provider_under_another_name(http, resource.issuers, named)
+
+
+def _provider_at(http: Http, issuer: str) -> Provider:
+    other = None
+    for provider in _providers(http, issuer):
+        if same_issuer(provider.issuer, issuer):
+            return provider
+        other = provider.issuer
+    if other:
+        raise OAuthError(
+            "oauth_issuer_mismatch",
+            f"The sign-in provider at {shown(issuer)} calls itself {shown(other)}. If you trust "
+            "that name, enter it as Issuer URL (oauthIssuer) under Advanced OAuth settings.",
+        )
+    raise http.first_failure or OAuthError(
+        "oauth_discovery_failed",
+        f"No sign-in provider describes itself at {shown(issuer)}. Check the Server URL, enter "
+        "an Issuer URL (oauthIssuer) under Advanced OAuth settings, or use a bearer token.",
+    )
+
+
+def _provider_under_another_name(http: Http, issuers: Sequence[str], named: str) -> Provider:
+    for issuer in issuers:
+        for provider in _providers(http, issuer):
+            if same_issuer(provider.issuer, named):
+                # Anyone can claim a name. Where its owner publishes endpoints, those win.
+                with suppress(RemoteError):
+                    return _provider_at(http, named)
+                return provider
+    raise http.first_failure or OAuthError(
+        "oauth_provider_changed",
+        f"This connection signs in at {shown(named)}, but the server names "
+        f"{shown(', '.join(issuers))}. Change or empty Issuer URL (oauthIssuer) under Advanced "
+        "OAuth settings.",
+    )
+
+
+def _providers(http: Http, issuer: str) -> Iterator[Provider]:
+    for document in _documents(http, provider_metadata_urls(issuer), "token_endpoint"):
+        name, token_endpoint = document.get("issuer"), web_url(document["token_endpoint"])
+        if isinstance(name, str) and token_endpoint:
+            yield Provider(
+                issuer=name,
+                token_endpoint=token_endpoint,
+                authorization_endpoint=web_url(document.get("authorization_endpoint")),
+                registration_endpoint=web_url(document.get("registration_endpoint")),
+                auth_methods=_strings(document.get("token_endpoint_auth_methods_supported")),
+                signing_algorithms=_strings(
+                    document.get("token_endpoint_auth_signing_alg_values_supported")
+                ),
+                advertises_s256=(
+                    "S256" in _strings(document.get("code_challenge_methods_supported"))
+                ),
+                sends_iss=document.get("authorization_response_iss_parameter_supported") is True,
+                reads_metadata_documents=(
+                    document.get("client_id_metadata_document_supported") is True
+                ),
+                offers_offline_access="offline_access" in _scopes(document),
+            )
+
+
+def _documents(http: Http, urls: Sequence[str], required: str) -> Iterator[JsonObject]:
+    """Lazily, since no URL may be asked after one that has served."""
+    for url in dict.fromkeys(filter(web_url, urls)):
+        document = http.find_document(url)
+        if document.get(required):
+            yield document
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    """Servers give one value for a list, and a list for one value."""
+    values = value if isinstance(value, list) else [value]
+    return tuple(dict.fromkeys(item for item in values if isinstance(item, str) and item))
+
+
+def _scopes(document: JsonObject) -> tuple[str, ...]:
+    return tuple(" ".join(_strings(document.get("scopes_supported"))).split())

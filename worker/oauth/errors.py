@@ -1,0 +1,50 @@
+"""Sign-in failures. Each message says what to do next."""
+
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote_plus
+
+from portal.base.jsontext import clean_text
+from worker.net import RemoteError
+
+MAX_QUOTED = 300
+
+
+class OAuthError(RemoteError):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message, maybe_ran=False)
+
+
+class ProviderChoice(OAuthError):
+    def __init__(self, issuers: tuple[str, ...]) -> None:
+        super().__init__(
+            "oauth_provider_choice",
+            f"The server accepts several sign-in providers: {shown(', '.join(issuers))}. "
+            "Choose one.",
+        )
+        self.issuers = issuers
+
+
+def shown(remote_text: str) -> str:
+    """Someone else's text, as one short line."""
+    line = clean_text(" ".join(remote_text.split()))
+    return line if len(line) <= MAX_QUOTED else line[:MAX_QUOTED] + "…"
+
+
+def stated_reason(reply: Mapping[str, object], secrets: Iterable[str | None] = ()) -> str:
+    """A provider's own words. Some quote the request back, so its secrets are struck out."""
+    parts = (reply.get("error"), reply.get("error_description"))
+    reason = ": ".join(part for part in parts if isinstance(part, str) and part)
+    for secret in filter(None, secrets):
+        for spelling in (secret, quote_plus(secret)):
+            reason = reason.replace(spelling, "[hidden]")
+    return shown(reason) or "no reason given"
+
+
+def resource_advice(reason: str) -> str:
+    """Entra reports a rejected `resource` under several error codes, but always names it."""
+    if "invalid_target" not in reason and "resource" not in reason.lower():
+        return ""
+    return (
+        " If the provider rejects the resource parameter, turn on Omit the resource parameter "
+        "(oauthOmitResource) under Advanced OAuth settings."
+    )

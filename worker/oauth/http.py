@@ -1,0 +1,63 @@
+"""The HTTP requests of one sign-in step, under the network policy and one deadline."""
+
+from urllib.parse import parse_qsl
+
+from portal.base import jsontext
+from portal.base.errors import PortalError
+from portal.base.jsontext import JsonObject
+from worker.net import Deadline, Outbound, RemoteError, Reply
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+
+
+class Http:
+    def __init__(self, outbound: Outbound, deadline: Deadline) -> None:
+        self._outbound = outbound
+        self._deadline = deadline
+        # If no URL serves, a blocked or unreachable one explains more than the misses do.
+        self.first_failure: RemoteError | None = None
+
+    def find_document(self, url: str) -> JsonObject:
+        """The JSON object at a URL that may well be a wrong guess. Empty on any kind of miss."""
+        # A URL that hangs must leave time for the next one.
+        share = self._deadline.within(self._deadline.check() / 2)
+        try:
+            reply = self._fetch("GET", url, {}, None, share)
+        except RemoteError as error:
+            if error.code not in ("redirect", "too_large"):
+                self.first_failure = self.first_failure or error
+            return {}
+        return _json_object(reply) if reply.status == 200 else {}
+
+    def post_json(self, url: str, document: JsonObject) -> tuple[int, JsonObject]:
+        headers = {"Content-Type": "application/json"}
+        reply = self._fetch("POST", url, headers, jsontext.dumps(document).encode(), self._deadline)
+        return reply.status, _json_object(reply)
+
+    def post_form(self, url: str, form: str, headers: dict[str, str]) -> tuple[int, JsonObject]:
+        """The answer may be JSON or a form, whatever its `Content-Type` says."""
+        headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
+        reply = self._fetch("POST", url, headers, form.encode(), self._deadline)
+        text = reply.body.decode(errors="replace").strip()
+        return reply.status, _json_object(reply) or dict(parse_qsl(text))
+
+    def _fetch(
+        self, method: str, url: str, headers: dict[str, str], body: bytes | None, deadline: Deadline
+    ) -> Reply:
+        headers = headers | {"Accept": "application/json"}
+        try:
+            return self._outbound.fetch(
+                method, url, headers=headers, body=body, deadline=deadline, max_bytes=MAX_BYTES
+            )
+        except RemoteError as error:
+            # Otherwise the advice would seem to be about the server's own URL.
+            raise RemoteError(error.code, f"While signing in: {error.message}") from None
+
+
+def _json_object(reply: Reply) -> JsonObject:
+    try:
+        value = jsontext.parse(reply.body, MAX_DEPTH)
+    except PortalError:
+        return {}
+    return jsontext.clean(value) if isinstance(value, dict) else {}

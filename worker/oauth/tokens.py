@@ -1,0 +1,121 @@
+"""Requests to the token endpoint.
+
+authlib builds and signs each request. Its session is not used to send them: that follows
+redirects with the client secret, and takes some error bodies for tokens.
+"""
+
+import re
+import time
+from dataclasses import dataclass, field, replace
+
+from authlib.oauth2.auth import ClientAuth
+from authlib.oauth2.rfc6749.parameters import prepare_token_request
+
+from portal.base.jsontext import JsonObject
+from worker.oauth.assertion import private_key_method
+from worker.oauth.authorization import Grant
+from worker.oauth.errors import OAuthError, resource_advice, stated_reason
+from worker.oauth.http import Http
+from worker.oauth.registration import PRIVATE_KEY
+
+RENEW_EARLY_SECONDS = 60
+_HEADER_SAFE = re.compile(r"[!-~]{1,16384}")
+_SECRET_FIELDS = ("code", "code_verifier", "refresh_token")
+# After the standard's names come GitHub's and Slack's.
+_CLIENT_ERRORS = (
+    *("invalid_client", "unauthorized_client"),
+    *("incorrect_client_credentials", "bad_client_secret", "invalid_client_id"),
+)
+_PASSING_ERRORS = ("temporarily_unavailable", "server_error", "slow_down", "ratelimited")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    access: str = field(repr=False)
+    refresh: str | None = field(default=None, repr=False)
+    # Unknown without `expires_in`: the token then serves until a server refuses it.
+    renew_at: float | None = None
+
+    @property
+    def due(self) -> bool:
+        return self.renew_at is not None and self.renew_at <= time.time()
+
+
+class TokenRefused(OAuthError):
+    """The provider said no, so asking again is pointless. Other failures may pass."""
+
+
+class ClientRefused(TokenRefused):
+    """It is the client, not the code or refresh token, that the provider does not accept."""
+
+
+def exchange_code(http: Http, grant: Grant, code: str, verifier: str, redirect_uri: str) -> Tokens:
+    fields = {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
+    return _request(http, grant, "authorization_code", fields)
+
+
+def refresh(http: Http, grant: Grant, refresh_token: str) -> Tokens:
+    tokens = _request(http, grant, "refresh_token", {"refresh_token": refresh_token})
+    return replace(tokens, refresh=tokens.refresh or refresh_token)
+
+
+def client_credentials(http: Http, grant: Grant) -> Tokens:
+    return _request(http, grant, "client_credentials", {"scope": " ".join(grant.scopes)})
+
+
+def _request(http: Http, grant: Grant, grant_type: str, fields: dict[str, str]) -> Tokens:
+    client = grant.client
+    method = private_key_method(grant) if client.method == PRIVATE_KEY else client.method
+    if client.method == PRIVATE_KEY:
+        fields = fields | {"client_id": client.id}
+    form = prepare_token_request(grant_type, resource=grant.resource, **fields)
+    url, headers, form = ClientAuth(client.id, client.secret, method).prepare(
+        "POST", grant.provider.token_endpoint, {}, form
+    )
+    status, reply = http.post_form(url, form, dict(headers))
+    access = reply.get("access_token")
+    if status < 300 and not reply.get("error") and isinstance(access, str):
+        return _tokens(access, reply)
+    secrets = [client.secret, *(fields.get(name) for name in _SECRET_FIELDS)]
+    secrets += [value.removeprefix("Basic ") for value in headers.values()]
+    raise _refusal(status, reply.get("error"), stated_reason(reply, secrets))
+
+
+def _tokens(access: str, reply: JsonObject) -> Tokens:
+    if not _HEADER_SAFE.fullmatch(access):
+        raise _unusable("a token that cannot be sent in a header")
+    refresh_token = reply.get("refresh_token")
+    lifetime = re.fullmatch(r"([0-9]{1,10})(\.[0-9]*)?", str(reply.get("expires_in")))
+    seconds = int(lifetime[1]) if lifetime else 0
+    return Tokens(
+        access,
+        refresh_token if refresh_token and isinstance(refresh_token, str) else None,
+        # Never so early that a short-lived token is due as soon as it arrives.
+        time.time() + max(seconds - RENEW_EARLY_SECONDS, seconds / 2) if seconds else None,
+    )
+
+
+def _refusal(status: int, error: object, reason: str) -> OAuthError:
+    if error in _CLIENT_ERRORS or (status == 401 and not error):
+        return ClientRefused(
+            "oauth_client_refused",
+            f"The provider does not accept this OAuth client ({reason}). Check the Client ID "
+            "and Client secret in the connection's settings, then choose Reauthorize.",
+        )
+    # Some providers report a spent refresh token with a 500, so the body is judged first.
+    passing = status >= 500 or status == 429 or error in _PASSING_ERRORS
+    if error == "invalid_grant" or (not passing and (error or status == 400)):
+        return TokenRefused(
+            "oauth_token_refused",
+            f"The provider refused to issue a token ({reason}). Choose Reauthorize under "
+            f"Connection options.{resource_advice(reason)}",
+        )
+    return _unusable(f"HTTP {status} and no token ({reason})")
+
+
+def _unusable(what: str) -> OAuthError:
+    return OAuthError(
+        "oauth_provider_error",
+        f"The sign-in provider answered with {what}. Try again later; if it lasts, tell the "
+        "server's operator.",
+    )

@@ -1,0 +1,58 @@
+"""Where metadata lives, and when two URLs name the same thing."""
+
+from urllib.parse import urlsplit
+
+MAX_URL_LENGTH = 2000
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def web_url(value: object) -> str | None:
+    """The value, if it is an absolute http(s) URL that browsers and we read alike."""
+    if not isinstance(value, str) or len(value) > MAX_URL_LENGTH or not value.isprintable():
+        return None
+    try:
+        parts = urlsplit(value)
+        usable = parts.scheme in _DEFAULT_PORTS and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return value if usable and not {"@", "\\", " "} & set(parts.netloc) else None
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def resource_metadata_urls(endpoint: str) -> list[str]:
+    root = origin(endpoint) + "/.well-known/oauth-protected-resource"
+    path = urlsplit(endpoint).path
+    # RFC 9728 drops a final slash. Some servers keep it.
+    return [root + path.rstrip("/"), *([root + path] if path.strip("/") else []), root]
+
+
+def provider_metadata_urls(issuer: str) -> list[str]:
+    base, path = origin(issuer), urlsplit(issuer).path.rstrip("/")
+    return [
+        f"{base}/.well-known/oauth-authorization-server{path}",
+        f"{base}/.well-known/openid-configuration{path}",
+        f"{base}{path}/.well-known/openid-configuration",
+    ]
+
+
+def same_issuer(one: str, other: str) -> bool:
+    """Equal, except that an issuer without a path may be spelled with a final slash."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (long == short + "/" and short.count("/") == 2)
+
+
+def covers(resource: str, endpoint: str) -> bool:
+    """Whether `resource` is the endpoint, or a parent of it on the same origin."""
+    if not web_url(resource) or _site(resource) != _site(endpoint):
+        return False
+    parent, child = (urlsplit(url).path.rstrip("/").split("/") for url in (resource, endpoint))
+    return ".." not in parent and child[: len(parent)] == parent
+
+
+def _site(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
