@@ -1,0 +1,65 @@
+"""Configuration files as people save them: JSON with comments, trailing commas and a BOM."""
+
+import re
+from typing import Any
+
+import rapidjson
+
+from portal.base import jsontext
+from portal.base.errors import Invalid
+
+MAX_BYTES = 2 << 20
+MAX_DEPTH = 32
+CODE = "invalid_config"
+_PARSE_ERROR = re.compile(r"Parse error at offset (\d+): (.*)")
+
+
+class _Decoder(rapidjson.Decoder):
+    """Refuses a repeated key, where a plain reader would silently lose the first entry."""
+
+    def start_object(self) -> list[tuple[str, Any]]:
+        return []
+
+    def end_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if members.setdefault(key, value) != value:
+                name = jsontext.dumps(key[:60])
+                raise Invalid(f"The key {name} appears twice in one object. Keep one.", CODE)
+        return members
+
+
+def read_config(data: bytes) -> Any:
+    """Raises `Invalid`, whose message places the error and quotes no value."""
+    if len(data) > MAX_BYTES:
+        raise Invalid(f"The file is larger than {MAX_BYTES >> 20} MiB.", CODE)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Invalid("The file is not UTF-8 text. Save it as UTF-8.", CODE) from None
+    if "\x00" in text:  # The parser would take it for the end of the file.
+        raise Invalid("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", CODE)
+    text = re.sub(r"\r\n?", "\n", text)
+    decode = _Decoder(
+        parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS,
+        number_mode=rapidjson.NM_NONE,
+    )
+    too_deep = Invalid(f"The file is nested more than {MAX_DEPTH} levels deep.", CODE)
+    try:
+        value = decode(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise Invalid(_placed(error, text), CODE) from None
+    if jsontext.deeper_than(value, MAX_DEPTH):
+        raise too_deep
+    return jsontext.clean(value)
+
+
+def _placed(error: ValueError, text: str) -> str:
+    match = _PARSE_ERROR.match(str(error))
+    if not match:
+        return "The file is not valid JSON: it holds a number or an escape that cannot be read."
+    before = text.encode()[: int(match[1])].decode(errors="ignore")
+    line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
+    return f"The file is not valid JSON at line {line}, column {column}: {match[2]}"
