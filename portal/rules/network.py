@@ -31,7 +31,7 @@ _ISATAP_MARKS = (0x0000_5EFE, 0x0200_5EFE)
 _LOOPBACK = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
 
 _NEVER_IN_A_URL = re.compile(r"[\s\x00-\x1f\x7f\\\ud800-\udfff]")
-_HOST_NAME = re.compile(r"(?:(?:[\w-]|[^\x00-\x7f]){1,63}\.)*(?:[\w-]|[^\x00-\x7f]){1,63}")
+_LABEL = re.compile(r"[a-z0-9_\x80-\U0010ffff-]{1,63}")
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all alike.
 _ENDS_IN_A_NUMBER = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)$")
 _MALFORMED = "This is not a valid URL. It should look like https://example.com/mcp."
@@ -80,7 +80,7 @@ class NetworkPolicy:
         if (address := literal_address(host)) is not None:
             return self.address_refusal(address)
         host = host.removesuffix(".")
-        if len(host) > 253 or not _HOST_NAME.fullmatch(host):
+        if len(host) > 253 or not all(map(_LABEL.fullmatch, host.split("."))):
             return _MALFORMED
         if _ENDS_IN_A_NUMBER.search(host):
             return "Write the IP address as four decimal numbers without leading zeros."

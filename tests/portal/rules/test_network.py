@@ -1,0 +1,122 @@
+"""Pure rules: nothing here opens a socket."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_network
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from portal.rules.network import NetworkPolicy
+
+DEFAULT = NetworkPolicy()
+seeded = settings(derandomize=True, max_examples=200, deadline=None)
+SPECIAL_V4 = ["0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16"]
+SPECIAL_V4 += ["172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"]
+special_v4 = st.one_of(st.ip_addresses(network=network) for network in SPECIAL_V4)
+
+
+def wrapped_forms(address):
+    high, low = address.packed[:2].hex(), address.packed[2:].hex()
+    return [f"::ffff:{address}", f"64:ff9b::{address}", f"2002:{high}:{low}::1"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://example.com/mcp",
+        "HTTPS://Example.COM.:443/mcp?key=a@b",
+        "https://bücher.example/",
+        "https://under_score.example/",
+        "https://1password.example/",
+        "https://8.8.8.8/",
+        "https://[2606:4700::1111]/",
+    ],
+)
+def test_public_https_is_allowed(url):
+    assert DEFAULT.url_refusal(url) is None
+
+
+@pytest.mark.parametrize(
+    ("url", "named"),
+    [
+        ("http://example.com/", "MCP_PORTAL_ALLOW_HTTP"),
+        ("https://example.com:8443/", "MCP_PORTAL_ALLOWED_PORTS"),
+        ("https://127.0.0.1/", "MCP_PORTAL_ALLOWED_NETWORKS"),
+        ("https://[::1]/", "loopback"),
+        ("https://[::ffff:7f00:1]/", "loopback"),
+        ("https://[fe80::1%25eth0]/", "link-local"),
+        ("https://LocalHost./", "loopback"),
+        ("https://app.localhost/", "loopback"),
+        ("https://\uff11\uff12\uff17\u30020\u30020\u30021/", "loopback"),
+        ("https://2130706433/", "four decimal numbers"),
+        ("https://0x7f.1/", "four decimal numbers"),
+        ("https://0177.0.0.1/", "four decimal numbers"),
+        ("https://127.0.0.1./", "four decimal numbers"),
+        ("https://user:hunter2@example.com/", "user name or password"),
+        ("ftp://example.com/", "https://"),
+        ("file:///etc/hosts", "not a valid URL"),
+        ("example.com/mcp", "not a valid URL"),
+        ("https://example.com\\@other.example/", "not a valid URL"),
+        ("https://example.com/a\r\nb", "not a valid URL"),
+        ("https://%31%32%37.0.0.1/", "not a valid URL"),
+        ("https://example.com:99999/", "not a valid URL"),
+        ("https://example.com:0/", "not a valid URL"),
+        ("https://[::1/", "not a valid URL"),
+        ("https://a..example/", "not a valid URL"),
+        ("https://" + "é" * 60 + "!/", "not a valid URL"),
+    ],
+)
+def test_a_refusal_names_its_cause(url, named):
+    refusal = DEFAULT.url_refusal(url)
+    assert named in refusal
+    assert "hunter2" not in refusal
+
+
+def test_the_host_allows_exactly_what_it_lists():
+    policy = NetworkPolicy(True, frozenset({8080}), (ip_network("10.1.0.0/16"),))
+    assert policy.url_refusal("http://10.1.2.3:8080/") is None
+    assert policy.address_refusal("::ffff:10.1.2.3") is None
+    assert "private" in policy.url_refusal("http://10.2.0.1:8080/")
+    assert "Port 80 " in policy.url_refusal("http://10.1.2.3/")
+    assert "loopback" in policy.url_refusal("http://localhost:8080/")
+
+
+@seeded
+@given(special_v4)
+def test_special_addresses_are_refused_in_every_wrapping(address):
+    teredo = IPv6Address((0x2001_0000 << 96) | (int(address) ^ 0xFFFF_FFFF))
+    others = [f"::{address}", f"64:ff9b:1::{address}", f"2606:4700::5efe:{address}", teredo]
+    for form in [address, *wrapped_forms(address), *others]:
+        assert DEFAULT.address_refusal(form)
+
+
+@seeded
+@given(st.ip_addresses(v=4))
+def test_a_wrapped_address_is_judged_as_the_one_inside(address):
+    all_of_ipv6 = NetworkPolicy(allowed_networks=(ip_network("::/0"),))
+    for form in wrapped_forms(address):
+        assert all_of_ipv6.address_refusal(form) == DEFAULT.address_refusal(address)
+
+
+@seeded
+@given(st.ip_addresses())
+def test_whatever_is_allowed_is_global_to_python_too(address):
+    if DEFAULT.address_refusal(address) is None:
+        if isinstance(address, IPv6Address) and str(address).startswith(("::", "64:", "2002:")):
+            address = address.sixtofour or IPv4Address(address.packed[12:])
+        assert address.is_global
+        assert not address.is_multicast
+
+
+@seeded
+@given(special_v4)
+def test_no_other_spelling_of_a_special_address_passes(address):
+    a, b, c, d = address.packed
+    spellings = [int(address), hex(int(address)), f"0{a:o}.{b}.{c}.{d}", f"{a}.{b}.{c * 256 + d}"]
+    assert all(DEFAULT.url_refusal(f"https://{each}/") for each in spellings)
+
+
+@seeded
+@given(st.text())
+def test_any_text_gets_an_answer(text):
+    assert DEFAULT.url_refusal(f"http://{text}")
