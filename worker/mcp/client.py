@@ -37,9 +37,14 @@ class McpClient:
         self._opening = threading.Lock()
         self._session = Session(version, proven=False) if version == MODERN_VERSION else None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether `open` would send nothing."""
+        return self._session is not None
+
     def open(self, auth: Auth, deadline: Deadline) -> None:
         """Does whatever must precede a call and is safe to repeat. Sends nothing when warm."""
-        if self._session is None:
+        if not self.is_open:
             self._open(self._channel(auth, deadline))
 
     def close(self, auth: Auth, deadline: Deadline) -> None:
