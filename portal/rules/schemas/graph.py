@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from referencing import Registry, Specification
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT4, DRAFT7, DRAFT202012
 
 from portal.base.jsontext import JsonObject
 
@@ -67,7 +69,7 @@ def build_graph(schema: JsonObject, dialect: Specification[Any]) -> list[Node]:
 
 def _tolerant(dialect: Specification[Any]) -> Specification[Any]:
     """The stock walk takes the name lists in `dependencies` for schemas, and fails on them."""
-    return Specification(
+    return Specification(  # type: ignore[call-arg]  # its own attrs wrapper hides the fields
         name=dialect.name,
         id_of=dialect.id_of,
         subresources_of=lambda schema: [child for _, _, child in _subschemas(schema)],
@@ -174,3 +176,16 @@ def _too_large() -> UnusableSchema:
     return UnusableSchema(
         f"The schema is too large: more than {MAX_EXPANDED:,} parts with its references expanded."
     )
+
+
+def reference_targets(schema: JsonObject) -> dict[int, JsonObject]:
+    """By the `id()` of each subschema that holds a reference, the subschema that it leads to."""
+    for dialect in (DRAFT202012, DRAFT7, DRAFT4):
+        with suppress(UnusableSchema):
+            return {
+                id(node.schema): target.schema
+                for node in build_graph(schema, dialect)
+                for key, _, target in reversed(node.edges)
+                if key in REFERENCES
+            }
+    return {}

@@ -1,0 +1,276 @@
+"""A blocking client for chat applications. It needs `requests` and `simplejson`, and no more."""
+
+import hashlib
+import math
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypedDict, cast
+from urllib.parse import quote
+
+import requests
+import simplejson
+
+Provider = Literal["openai", "openai-responses", "anthropic", "gemini"]
+JsonObject = dict[str, Any]
+
+_OPEN = ("pending_approval", "queued", "running")
+_LONG_POLL = 25
+_PASSING_FAULTS = (429, 502, 503, 504)
+# Refusals that are the model's to mend or to explain, and so go back to it as a tool result.
+_FOR_THE_MODEL = ("unknown_tool", "invalid_arguments", "too_large", "conversation_paused")
+
+
+class Call(TypedDict):
+    id: str
+    conversationId: str
+    tool: str
+    status: str
+    arguments: JsonObject
+    proposedArguments: JsonObject
+    approvalUrl: str | None
+    progress: JsonObject | None
+    result: JsonObject | None
+    error: JsonObject | None
+    warnings: list[str]
+    createdAt: str
+    updatedAt: str
+
+
+class Event(TypedDict):
+    seq: int
+    callId: str
+    status: str
+
+
+class PortalError(Exception):
+    """A refusal, or with `status` 0 and `code` "unreachable", no answer at all."""
+
+    def __init__(self, status: int, code: str, message: str, details: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.status, self.code, self.message, self.details = status, code, message, list(details)
+
+
+def print_link(call: Call) -> None:
+    doing = "Approve or reject" if call["status"] == "pending_approval" else "Check the outcome of"
+    print(f"{doing} {call['tool']}: {call['approvalUrl']}", flush=True)
+
+
+def tool_result(
+    provider: Provider, tool: str, tool_call_id: str | None, text: str, is_error: bool = False
+) -> Any:
+    """A provider's tool-result message, for a local tool that you ran yourself."""
+    if provider == "openai":
+        return {"role": "tool", "tool_call_id": tool_call_id, "content": text}
+    if provider == "openai-responses":
+        return {"type": "function_call_output", "call_id": tool_call_id, "output": text}
+    if provider == "anthropic":
+        block = {"type": "tool_result", "tool_use_id": tool_call_id, "content": text}
+        return {"role": "user", "content": [{**block, "is_error": is_error}]}
+    part: JsonObject = {"name": tool, "response": {"error" if is_error else "output": text}}
+    part |= {"id": tool_call_id} if tool_call_id else {}
+    return {"role": "user", "parts": [{"functionResponse": part}]}
+
+
+class Portal:
+    """`user` is the email that an application token acts for. Use one client for each thread."""
+
+    def __init__(
+        self, url: str, token: str, user: str | None = None, *, retry_for: float = 60
+    ) -> None:
+        self._base, self._retry_for = f"{url.rstrip('/')}/api/v1", retry_for
+        if not token.strip().isprintable():  # `requests` would quote it in its error.
+            raise ValueError("A token is one line of text.")
+        self.session = requests.Session()
+        # As `auth`, or a ~/.netrc entry would take the header's place.
+        self.session.auth = lambda request: _authorized(request, token.strip())
+        if user:
+            self.session.headers["X-Portal-User"] = quote(user, safe="@+")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.session.close()
+
+    def start_conversation(
+        self,
+        selection: Sequence[str] = ("all",),
+        title: str | None = None,
+        local_tools: Sequence[JsonObject] = (),
+    ) -> "Conversation":
+        body = {"selection": list(selection), "localTools": list(local_tools)}
+        made = self.request("POST", "/conversations", body | ({"title": title} if title else {}))
+        return Conversation(self, made["id"])
+
+    def conversation(self, conversation_id: str) -> "Conversation":
+        return Conversation(self, conversation_id)
+
+    def connections(self) -> list[JsonObject]:
+        return list(self.request("GET", "/connections")["connections"])
+
+    def call(self, call_id: str, wait: int = 0) -> Call:
+        return cast(Call, self.request("GET", _call_path(call_id), wait=wait))
+
+    def wait(self, call_id: str, timeout: float = math.inf) -> Call:
+        """The call once it has settled. Raises `TimeoutError`, which leaves the call as it is."""
+        deadline = time.monotonic() + timeout
+        while True:
+            began = time.monotonic()
+            call = self.call(call_id, math.ceil(max(0, min(_LONG_POLL, deadline - began))))
+            if call["status"] not in _OPEN:
+                return call
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"The call is still {call['status']}.")
+            _pace(began)
+
+    def outcome(
+        self,
+        call_id: str,
+        provider: Provider,
+        tool_call_id: str | None,
+        max_characters: int | None = None,
+    ) -> Any:
+        """A settled call as the provider's tool-result message."""
+        query = {"format": provider, "toolCallId": tool_call_id, "maxCharacters": max_characters}
+        return self.request("GET", f"{_call_path(call_id)}/outcome", **query)["message"]
+
+    def cancel(self, call_id: str) -> Call:
+        return cast(Call, self.request("POST", f"{_call_path(call_id)}/cancel"))
+
+    def request(
+        self, method: str, path: str, body: Any = None, key: str | None = None, /, **query: Any
+    ) -> Any:
+        """Any route under /api/v1. Sent again only where that cannot do anything twice."""
+        repeatable = method == "GET" or key is not None
+        deadline, pause = time.monotonic() + self._retry_for, 0.25
+        while True:
+            try:
+                reply = self._send(method, path, body, key, query)
+            except requests.RequestException as error:
+                fault, asked = PortalError(0, "unreachable", f"No answer: {error}"), ""
+                passing = repeatable and not isinstance(error, ValueError)  # such as a bad URL
+            else:
+                if reply.status_code < 300:
+                    return reply.json() if reply.content else None
+                fault, asked = _refusal(reply), reply.headers.get("Retry-After", "")
+                passing = fault.status == 429 or (repeatable and fault.status in _PASSING_FAULTS)
+            delay = int(asked) if asked.isdecimal() else pause * random.uniform(0.5, 1)
+            if not passing or time.monotonic() + delay > deadline:
+                raise fault
+            time.sleep(delay)
+            pause = min(pause * 2, 5)
+
+    def _send(
+        self, method: str, path: str, body: Any, key: str | None, query: JsonObject
+    ) -> requests.Response:
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        return self.session.request(
+            method,
+            self._base + path,
+            params=query,
+            data=None if body is None else simplejson.dumps(body),
+            headers=headers,
+            timeout=(10, 60),
+            allow_redirects=False,
+        )
+
+
+@dataclass(frozen=True)
+class Conversation:
+    portal: Portal
+    id: str
+
+    @property
+    def _path(self) -> str:
+        return f"/conversations/{quote(self.id, safe='')}"
+
+    def tools(
+        self,
+        provider: Provider | Literal["mcp"] = "mcp",
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[Any]:
+        query = {"format": provider, "q": search, "limit": limit, "wait": _LONG_POLL}
+        return list(self.portal.request("GET", f"{self._path}/tools", **query)["tools"])
+
+    def submit(self, tool: str, arguments: JsonObject | str, key: str | None = None) -> Call:
+        """`arguments` may be the model's JSON text. A repeated `key` gives the first call."""
+        body = {"tool": tool, "arguments": _arguments(arguments)}
+        header = hashlib.sha256(key.encode()).hexdigest() if key else uuid.uuid4().hex
+        return cast(Call, self.portal.request("POST", f"{self._path}/calls", body, header))
+
+    def run(
+        self,
+        tool: str,
+        arguments: JsonObject | str,
+        tool_call_id: str | None,
+        provider: Provider = "openai",
+        *,
+        key: str | None = None,
+        notify: Callable[[Call], object] = print_link,
+    ) -> Any:
+        """Submit a model's tool call, wait for it, and return the message to append.
+
+        `notify` gets the call when it needs a person. Running the same `key` (by default
+        `tool_call_id`) again, as after a restart, picks the first call up where it is.
+        """
+        try:
+            call = self.submit(tool, arguments, key or tool_call_id)
+        except PortalError as error:
+            if error.code not in _FOR_THE_MODEL:
+                raise
+            text = f"The call was refused, so it did not run. {error.message}"
+            return tool_result(provider, tool, tool_call_id, text, is_error=True)
+        if call["status"] == "pending_approval":
+            notify(call)
+        if (call := self.portal.wait(call["id"]))["status"] == "uncertain":
+            notify(call)
+        return self.portal.outcome(call["id"], provider, tool_call_id)
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        """Every change of a call's status, without end. Store `seq` to resume from it."""
+        while True:
+            began = time.monotonic()
+            page = self.portal.request("GET", f"{self._path}/events", after=after, wait=_LONG_POLL)
+            for event in page["events"]:
+                after = event["seq"]
+                yield event
+            if not page["events"]:
+                _pace(began)
+
+
+def _authorized(request: requests.PreparedRequest, token: str) -> requests.PreparedRequest:
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
+
+
+def _call_path(call_id: str) -> str:
+    return f"/calls/{quote(call_id, safe='')}"
+
+
+def _arguments(given: JsonObject | str) -> JsonObject:
+    try:
+        # As decimals, numbers reach the server as the model spelled them.
+        value = simplejson.loads(given or "{}", use_decimal=True) if type(given) is str else given
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise PortalError(422, "invalid_arguments", "The arguments are not a valid JSON object.")
+    return value
+
+
+def _refusal(reply: requests.Response) -> PortalError:
+    try:
+        error = reply.json()["error"]
+        return PortalError(reply.status_code, error["code"], error["message"], error["details"])
+    except (ValueError, KeyError, TypeError):
+        said = f"HTTP {reply.status_code}, from a proxy or something other than the portal."
+        return PortalError(reply.status_code, "unexpected_reply", said)
+
+
+def _pace(began: float) -> None:
+    """A busy portal answers a long poll at once, which must not become a tight loop."""
+    time.sleep(max(0, began + 0.5 - time.monotonic()))
