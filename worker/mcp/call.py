@@ -3,6 +3,7 @@
 from typing import Any
 
 from portal.base import jsontext
+from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from worker.mcp import headers, messages, refusals
 from worker.mcp.catalog import CatalogReader
@@ -67,6 +68,8 @@ class ToolCall:
             tool_refused = isinstance(error, Refusal) and error.definite and error.rpc_code
             error.maybe_ran = not tool_refused
             raise
+        except PortalError as error:  # from renewing the credential
+            raise RemoteError(error.code, error.message, maybe_ran=True) from None
 
     def _send(self, session: Session, continuation: JsonObject) -> JsonObject:
         params = {"name": self._name, "arguments": self._arguments} | continuation

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from worker.mcp import messages, refusals
 from worker.mcp.channel import Channel
@@ -142,6 +143,8 @@ class Exchange:
                 if error.code not in ("unreachable", "answer_lost", "server_error"):
                     break
                 failures += 1
+            except PortalError:  # from renewing the credential
+                break
             pause = min(2 * pause, 2.0) if self._reader.last_id == last_id else RESUME_SECONDS
         raise answer_lost()
 

@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
+from portal.base.errors import PortalError
 from tests.support.protocol import Caller, failure
-from tests.support.remote import text_result
+from tests.support.remote import MODERN, text_result
 from worker.mcp import CallWatch
 from worker.net import adapter, stream
 
@@ -146,3 +147,20 @@ def test_a_modern_stream_is_never_resumed(modern):
     break_off(modern)
     assert failure(Caller(modern.url).call).maybe_ran
     assert modern.methods == ["server/discover", "tools/call"]
+
+
+def test_a_sign_in_that_lapses_midway_does_not_pass_for_a_refusal(either):
+    def lapse(refusal):
+        raise PortalError("Sign in again.")
+
+    def begin(request):
+        either.token = "another"
+        request.start_stream()
+        request.chunk(b"id: 1\n\n")
+        if either.version == MODERN:
+            request.event(request.response({"resultType": "input_required", "requestState": "a"}))
+        request.end_stream()
+
+    caller = Caller(either.url)
+    either.on["tools/call"], caller.auth.renew = begin, lapse
+    assert (failure(caller.call).maybe_ran, len(either.ran)) == (True, 1)
