@@ -30,6 +30,7 @@ def _exact_number(text: str) -> float | Decimal:
 
 _DECODER = simplejson.JSONDecoder(parse_float=_exact_number)
 _ENCODER = simplejson.JSONEncoder(separators=(",", ":"))
+_UNESCAPED = simplejson.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def loads(text: str) -> Any:
@@ -42,19 +43,27 @@ def dumps(value: Any) -> str:
     return _ENCODER.encode(value)
 
 
+def size_in_utf8(value: Any) -> int:
+    """Raises `UnicodeEncodeError` for half a surrogate pair."""
+    return len(_UNESCAPED.encode(value).encode())
+
+
 def pretty(value: Any) -> str:
     return simplejson.dumps(value, indent=2, ensure_ascii=False)
 
 
-def parse(data: bytes | str, max_depth: int) -> Any:
-    """Read JSON from outside. Raises `invalid_json`, or `too_large` past `max_depth` levels."""
+def parse(data: bytes | str, max_depth: int, envelope: int = 0) -> Any:
+    """Read JSON from outside. Raises `invalid_json`, or `too_large` past `max_depth` levels.
+
+    `envelope` counts outer levels that are not held against the limit.
+    """
     try:
         value = loads(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
     except RecursionError:
         raise too_deep(max_depth) from None
     except ValueError as error:
         raise PortalError(f"This is not valid JSON: {error}", "invalid_json") from None
-    if deeper_than(value, max_depth):
+    if deeper_than(value, max_depth + envelope):
         raise too_deep(max_depth)
     return value
 

@@ -1,0 +1,21 @@
+"""Ids and times as rows and replies hold them."""
+
+import secrets
+import time
+from datetime import UTC, datetime
+
+
+def new_id() -> str:
+    """Unguessable (96 random bits), and sorted by creation so that indexes grow at one end."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(12)}"
+
+
+def first_id_at(moment: float) -> str:
+    """Sorts before every id made from `moment` on, and after all earlier ones."""
+    return f"{max(int(moment * 1e6), 0):014x}"
+
+
+def rfc3339(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

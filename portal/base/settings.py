@@ -1,0 +1,187 @@
+"""Settings: environment variables, over `portal.toml`, over the defaults here."""
+
+import difflib
+import hashlib
+import ipaddress
+import os
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+import platformdirs
+
+from portal.base.errors import Misconfigured
+
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**9)]
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+ZeroForNoLimit = Annotated[int, msgspec.Meta(ge=0)]
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+MIB = 1024 * 1024
+DAY = 24 * 3600
+MAX_SOCKET_PATH = 100
+UNPREFIXED = ("port", "database_url", "redis_url")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """Each field is a key of `portal.toml` and, through `variable`, an environment variable."""
+
+    port: Annotated[int, msgspec.Meta(gt=0, lt=65536)] = 8000
+    bind: str = "127.0.0.1"
+    database_url: str = ""
+    redis_url: str = ""
+    data_dir: str = ""
+    config_dir: str = "config"
+    public_url: str = ""
+    keys: str = ""
+    hooks: str = ""
+    client_metadata_url: str = ""
+    trusted_proxies: ZeroForNoLimit = 0
+    metrics_token: str = ""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    allow_http: bool = False
+    allowed_ports: str = "443"
+    allowed_networks: str = ""
+    ca_bundle: str = ""
+
+    discovery_timeout: Seconds = 15
+    call_timeout: Seconds = 60
+    max_call_timeout: Seconds = 600
+    approval_timeout: Seconds = 7 * DAY
+    lease_timeout: Seconds = 20
+
+    max_tools: Positive = 2000
+    max_catalog_bytes: Positive = 8 * MIB
+    max_response_bytes: Positive = 8 * MIB
+    max_argument_bytes: Positive = MIB
+    max_json_depth: Annotated[int, msgspec.Meta(gt=0, le=200)] = 64
+    max_personal_connections: Positive = 100
+
+    calls_per_minute: ZeroForNoLimit = 600
+    user_concurrency: ZeroForNoLimit = 16
+    server_concurrency: ZeroForNoLimit = 64
+    tenant_backlog: ZeroForNoLimit = 10_000
+    user_pending_approvals: ZeroForNoLimit = 1000
+
+    web_processes: Positive = 1
+    max_held_polls: Positive = 1024
+    worker_threads: Positive = 512
+    database_connections: Positive = 16
+
+    call_retention_days: ZeroForNoLimit = 0
+    media_retention_days: ZeroForNoLimit = 0
+    audit_retention_days: ZeroForNoLimit = 0
+
+    @cached_property
+    def data_path(self) -> Path:
+        return (
+            Path(self.data_dir or platformdirs.user_data_dir("mcp-portal")).expanduser().resolve()
+        )
+
+    @cached_property
+    def config_path(self) -> Path:
+        return Path(self.config_dir).expanduser().resolve()
+
+    @cached_property
+    def base_url(self) -> str:
+        """What every link starts with. Never taken from a request's Host header."""
+        return self.public_url.rstrip("/") or f"http://127.0.0.1:{self.port}"
+
+    @cached_property
+    def ports(self) -> frozenset[int] | None:
+        """None stands for any port."""
+        listed = comma_list(self.allowed_ports)
+        return None if "*" in listed else frozenset(map(int, listed))
+
+    @cached_property
+    def networks(self) -> tuple[Network, ...]:
+        return tuple(map(ipaddress.ip_network, comma_list(self.allowed_networks)))
+
+    @cached_property
+    def private_redis_socket(self) -> Path:
+        """Follows from the data folder, so that every command finds the Redis that `up` runs."""
+        beside_data = self.data_path / "run/redis.sock"
+        if len(bytes(beside_data)) < MAX_SOCKET_PATH:
+            return beside_data
+        name = hashlib.sha256(bytes(self.data_path)).hexdigest()[:16]
+        return Path(tempfile.gettempdir(), f"mcp-portal-{name}", "redis.sock")
+
+    def make_data_dir(self) -> Path:
+        self.data_path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.data_path
+
+
+def variable(field: str) -> str:
+    return field.upper() if field in UNPREFIXED else f"MCP_PORTAL_{field.upper()}"
+
+
+def comma_list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def load(environ: Mapping[str, str] = os.environ) -> Settings:
+    given = {
+        field: value
+        for field in Settings.__struct_fields__
+        if (value := environ.get(variable(field), "").strip())
+    }
+    path = Path(given.get("config_dir", "config")).expanduser() / "portal.toml"
+    values = _read_file(path) | given
+    for field, value in values.items():
+        try:
+            _check(field, value)
+        except ValueError as error:
+            source = variable(field) if field in given else f"{path}: {field}"
+            cause = str(error).partition(" - at `")[0]
+            raise Misconfigured(f"{source} is not valid: {cause}.") from None
+    return msgspec.convert(values, Settings, strict=False)
+
+
+def _check(field: str, value: Any) -> None:
+    alone = msgspec.convert({field: value}, Settings, strict=False)
+    _ = alone.ports, alone.networks
+    url = urlsplit(alone.base_url)
+    if url.scheme not in ("http", "https") or not url.hostname or any(url[2:]):
+        raise ValueError("expected an origin without a path, such as https://portal.example.com")
+    if alone.ca_bundle and not Path(alone.ca_bundle).is_file():
+        raise ValueError(f"there is no file {alone.ca_bundle}")
+    if alone.redis_url and not alone.redis_url.startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("expected redis://, rediss:// or unix://")
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Misconfigured(f"{path} cannot be read: {error}") from None
+    for key in sorted(values.keys() - Settings.__struct_fields__):
+        spelled = key.lower().removeprefix("mcp_portal_")
+        close = difflib.get_close_matches(spelled, Settings.__struct_fields__, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise Misconfigured(f"{path}: {key} is not a setting.{hint}")
+    return {key: _as_typed_in_a_shell(value) for key, value in values.items()}
+
+
+def _as_typed_in_a_shell(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+_current: Settings | None = None
+
+
+def settings() -> Settings:
+    return _current or use(load())
+
+
+def use(chosen: Settings) -> Settings:
+    global _current
+    _current = chosen
+    return chosen

@@ -1,0 +1,42 @@
+"""The types that a host's hooks module uses. `MCP_PORTAL_HOOKS` names that module.
+
+It may define any of the four functions of `Hooks`. One that raises denies.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Operation = Literal["list", "discover", "call"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """Who wants to use which connection. `tool` is the server's name for it, on a call."""
+
+    tenant: str
+    email: str
+    roles: frozenset[str]
+    connection: str
+    shared: bool
+    tool: str | None = None
+
+
+@dataclass(frozen=True)
+class HostSecret:
+    """Change `revision` with the value, so that tokens and sessions made with the old one end."""
+
+    value: str = field(repr=False)
+    revision: str
+
+
+@dataclass(frozen=True)
+class Hooks:
+    #: The connection documents of the tenant with this slug.
+    servers: Callable[[str], Iterable[Mapping[str, Any]]] | None = None
+    #: The secret for a tenant's slug and a `secretReference`.
+    credential_store: Callable[[str, str], HostSecret | None] | None = None
+    #: Asked after the portal's own rules have allowed an operation; only True allows it.
+    authorize: Callable[[Context, Operation], bool] | None = None
+    #: Asked by a worker before it acts for someone. None denies; roles left out no longer count.
+    reauthorize: Callable[[Context], Context | None] | None = None
