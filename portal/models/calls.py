@@ -1,0 +1,119 @@
+"""Conversations, their calls, and what the calls left behind."""
+
+import time
+
+from peewee import BlobField, CompositeKey, DoubleField, ForeignKeyField, IntegerField, TextField
+
+from portal.models.base import Row, Table
+from portal.models.people import TenantRow, User
+
+
+class Conversation(TenantRow):
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+    user_id: str
+    title = TextField(default="")
+    # Every change to a call first updates this row. That numbers its events without gaps, keeps
+    # the two counts true, and gives all writers one lock order.
+    last_seq = IntegerField(default=0)
+    pending_count = IntegerField(default=0)
+    uncertain_count = IntegerField(default=0)
+    created_at = DoubleField(default=time.time)
+    updated_at = DoubleField(default=time.time)
+    selection = TextField()
+    local_tools = TextField(default="[]")
+
+    class Meta:
+        indexes = ((("user", "id"), False),)
+
+    @property
+    def status(self) -> str:
+        if self.uncertain_count:
+            return "uncertain"
+        return "waiting_approval" if self.pending_count else "active"
+
+
+class Call(Row):
+    """Tenant and user repeat the conversation's, which deletes its calls when it goes."""
+
+    tenant_id = TextField()
+    user_id = TextField()
+    conversation = ForeignKeyField(Conversation, on_delete="CASCADE", backref="+", index=False)
+    conversation_id: str
+    seq = IntegerField()  # of its first event
+    status = TextField()
+
+    # The call's record outlives its connection, so it keeps what it needs to be read.
+    connection_id = TextField()
+    connection_slug = TextField()
+    connection_name = TextField()
+    server = TextField()  # host and port
+    generation = TextField()
+    tool_alias = TextField()
+    remote_name = TextField()
+    definition_id = TextField()
+    previous_definition_id = TextField(null=True)
+
+    idempotency_key = TextField(null=True)
+    application = TextField(null=True)  # the name of the application token that submitted it
+    allowed_by = TextField(null=True)  # owner, second_person, standing_approval or host_rule
+    allowed_by_id = TextField(null=True)  # the person's or the standing approval's
+    decided_by = TextField(null=True)  # an email address
+    reason = TextField(null=True)
+    note = TextField(null=True)
+    finding = TextField(null=True)
+    error_code = TextField(null=True)
+    error_message = TextField(null=True)
+    progress = TextField(null=True)
+    warnings = TextField(null=True)
+
+    created_at = DoubleField(default=time.time)
+    updated_at = DoubleField(default=time.time)
+    # While pending, when the request expires. While running, when the worker's lease does.
+    due_at = DoubleField(null=True)
+
+    proposed_arguments = TextField()
+    edited_arguments = TextField(null=True)
+    result = TextField(null=True)
+
+    class Meta:
+        indexes = (
+            (("conversation", "seq"), True),
+            (("status", "tenant_id", "user_id"), False),
+            (("user_id", "created_at"), False),
+        )
+
+    @property
+    def arguments(self) -> str:
+        """The JSON that is sent."""
+        return self.edited_arguments or self.proposed_arguments
+
+
+Call.add_index(
+    Call.index(
+        Call.conversation,
+        Call.idempotency_key,
+        unique=True,
+        where=Call.idempotency_key.is_null(False),
+    )
+)
+
+
+class CallEvent(Table):
+    tenant_id = TextField()
+    conversation = ForeignKeyField(Conversation, on_delete="CASCADE", backref="+", index=False)
+    conversation_id: str
+    seq = IntegerField()
+    call_id = TextField()
+    status = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("conversation", "seq")
+
+
+class Media(Row):
+    tenant_id = TextField()
+    user_id = TextField()
+    call = ForeignKeyField(Call, on_delete="CASCADE", backref="+")
+    call_id: str
+    mime_type = TextField()
+    data = BlobField()

@@ -1,0 +1,133 @@
+"""Connections, each user's link to one, and the tools found there."""
+
+import time
+
+from peewee import BooleanField, DoubleField, ForeignKeyField, IntegerField, TextField
+
+from portal.base import jsontext
+from portal.models.people import TenantRow, User
+from portal.rules.connection_spec import ConnectionSpec, spec_of
+
+
+class Connection(TenantRow):
+    """Personal if it has an owner. Those from a file or code are copied here when they change."""
+
+    owner = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+", index=False)
+    owner_id: str | None
+    slug = TextField()  # the document's `id`
+    source = TextField()  # personal, admin, file or code
+    document = TextField()
+    revision = IntegerField(default=1)
+    # Replaced whenever catalogs and approvals made so far stop counting.
+    generation = TextField()
+    created_at = DoubleField(default=time.time)
+
+    class Meta:
+        indexes = ((("owner", "slug"), True), (("tenant", "slug"), False))
+
+    @property
+    def spec(self) -> ConnectionSpec:
+        return spec_of(self.document)
+
+    @property
+    def shared(self) -> bool:
+        return self.owner_id is None
+
+
+class Link(TenantRow):
+    """One user's state on one connection. Servers may show each user other tools."""
+
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+    user_id: str
+    connection = ForeignKeyField(Connection, on_delete="CASCADE", backref="+")
+    connection_id: str
+    status = TextField(default="disconnected", index=True)
+    error_code = TextField(null=True)
+    error_message = TextField(null=True)
+    authorization_url = TextField(null=True)
+    # JSON: the sign-in providers to choose from, when the server advertises several.
+    providers = TextField(null=True)
+    # Replaced by whatever overtakes a discovery under way, whose outcome is then dropped.
+    attempt = TextField(default="")
+    # Whether a person asked for this discovery, and so is there to sign in.
+    interactive = BooleanField(default=False)
+    claimed_until = DoubleField(default=0)
+    protocol_version = TextField(null=True)
+    listed_at = DoubleField(null=True)
+    fresh_until = DoubleField(default=0)
+    updated_at = DoubleField(default=time.time)
+
+    class Meta:
+        indexes = ((("user", "connection"), True),)
+
+
+class ToolDefinition(TenantRow):
+    """A definition as JSON, once for each tenant. Its id digests both, so it never changes."""
+
+    body = TextField()
+    seen_at = DoubleField(default=time.time)
+
+
+class Tool(TenantRow):
+    link = ForeignKeyField(Link, on_delete="CASCADE", backref="+", index=False)
+    link_id: str
+    # Repeats the link's user, so that an alias is found in one index.
+    user_id = TextField()
+    name = TextField()  # the alias
+    remote_name = TextField()
+    position = IntegerField()
+    definition_id = TextField(index=True)
+    # What the tool was before it changed, until a call to it is next approved.
+    previous_definition_id = TextField(null=True)
+    withheld = TextField(null=True)  # why it cannot be used
+
+    class Meta:
+        indexes = ((("link", "remote_name"), True), (("user_id", "name"), False))
+
+
+class SeenDefinition(TenantRow):
+    """A definition met on a shared connection. Only an accepted one is free of approval."""
+
+    connection = ForeignKeyField(Connection, on_delete="CASCADE", backref="+", index=False)
+    connection_id: str
+    remote_name = TextField()
+    definition_id = TextField()
+    accepted = BooleanField()
+    created_at = DoubleField(default=time.time)
+
+    class Meta:
+        indexes = ((("connection", "definition_id"), True),)
+
+
+class StandingApproval(TenantRow):
+    link = ForeignKeyField(Link, on_delete="CASCADE", backref="+", index=False)
+    link_id: str
+    remote_name = TextField()
+    definition_id = TextField()
+    # JSON: {"match": [argument names], "values": {those that were present}}
+    conditions = TextField()
+    uses = IntegerField(default=0)
+    created_at = DoubleField(default=time.time)
+    expires_at = DoubleField(null=True)
+    last_used_at = DoubleField(null=True)
+
+    class Meta:
+        indexes = ((("link", "remote_name"), False),)
+
+    @property
+    def covers_any_arguments(self) -> bool:
+        return not jsontext.loads(self.conditions)["match"]
+
+
+class Secret(TenantRow):
+    """Every encrypted value is here, so that rotating a key misses none. See `Slot`."""
+
+    user = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
+    user_id: str | None
+    connection = ForeignKeyField(Connection, null=True, on_delete="CASCADE", backref="+")
+    connection_id: str | None
+    name = TextField()
+    sealed = TextField()
+    # New with each value, and unchanged by a new key.
+    revision = TextField()
+    updated_at = DoubleField(default=time.time)

@@ -1,0 +1,93 @@
+"""Tenants, and the people, roles, audiences and tokens in them."""
+
+import time
+
+from peewee import BooleanField, DoubleField, ForeignKeyField, IntegerField, TextField
+
+from portal.models.base import Row
+
+
+class Tenant(Row):
+    slug = TextField(unique=True)
+    name = TextField()
+    suspended = BooleanField(default=False)
+    mcp_enabled = BooleanField(default=True)
+    personal_connections = BooleanField(default=True)
+    # Space-separated host names, each of which may start with "*."; blank allows any.
+    personal_hosts = TextField(default="")
+    created_at = DoubleField(default=time.time)
+
+
+class TenantRow(Row):
+    tenant = ForeignKeyField(Tenant, on_delete="CASCADE", backref="+")
+    tenant_id: str
+
+
+class User(TenantRow):
+    email = TextField(index=True)  # always lower case
+    name = TextField(default="")
+    password_hash = TextField(null=True)
+    is_admin = BooleanField(default=False)
+    is_host_admin = BooleanField(default=False)
+    disabled = BooleanField(default=False)
+    # Part of each browser session: raising it ends them all.
+    session_epoch = IntegerField(default=0)
+    created_at = DoubleField(default=time.time)
+    last_sign_in_at = DoubleField(null=True)
+
+    class Meta:
+        table_name = "account"
+        indexes = ((("tenant", "email"), True),)
+
+
+class Role(TenantRow):
+    name = TextField()
+
+    class Meta:
+        indexes = ((("tenant", "name"), True),)
+
+
+class UserRole(TenantRow):
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+    user_id: str
+    role = ForeignKeyField(Role, on_delete="CASCADE", backref="+")
+    role_id: str
+    # Single sign-on replaces the roles that it gave, and leaves the others.
+    from_sso = BooleanField(default=False)
+
+    class Meta:
+        indexes = ((("user", "role"), True),)
+
+
+class Audience(TenantRow):
+    name = TextField()
+
+    class Meta:
+        indexes = ((("tenant", "name"), True),)
+
+
+class AudienceMember(TenantRow):
+    """Exactly one of `user`, `role` and `domain` is set."""
+
+    audience = ForeignKeyField(Audience, on_delete="CASCADE", backref="+")
+    audience_id: str
+    user = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
+    user_id: str | None
+    role = ForeignKeyField(Role, null=True, on_delete="CASCADE", backref="+")
+    role_id: str | None
+    domain = TextField(null=True, index=True)
+
+
+class ApiToken(TenantRow):
+    """Without a user it is an application's, which names its user on each request."""
+
+    user = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
+    user_id: str | None
+    name = TextField()
+    digest = TextField(unique=True)
+    # The token's last characters, so that a person can tell which one this is.
+    hint = TextField()
+    scopes = TextField()  # space-separated
+    created_at = DoubleField(default=time.time)
+    expires_at = DoubleField(null=True)
+    last_used_at = DoubleField(null=True)

@@ -1,0 +1,43 @@
+"""The life of a call. No change leads back to `queued`, so nothing is sent twice."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PENDING_APPROVAL = "pending_approval"
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    UNCERTAIN = "uncertain"
+    ACKNOWLEDGED = "acknowledged"
+
+
+NEXT: dict[str, frozenset[Status]] = {
+    Status.PENDING_APPROVAL: frozenset(
+        {Status.QUEUED, Status.REJECTED, Status.CANCELLED, Status.EXPIRED, Status.FAILED}
+    ),
+    Status.QUEUED: frozenset({Status.RUNNING, Status.REJECTED, Status.CANCELLED, Status.FAILED}),
+    Status.RUNNING: frozenset({Status.COMPLETED, Status.FAILED, Status.UNCERTAIN}),
+    # A real answer that arrives late is still recorded.
+    Status.UNCERTAIN: frozenset({Status.ACKNOWLEDGED, Status.COMPLETED, Status.FAILED}),
+    Status.COMPLETED: frozenset(),
+    Status.FAILED: frozenset(),
+    Status.REJECTED: frozenset(),
+    Status.CANCELLED: frozenset(),
+    Status.EXPIRED: frozenset(),
+    Status.ACKNOWLEDGED: frozenset(),
+}
+WAITING = frozenset({Status.PENDING_APPROVAL, Status.QUEUED})
+IN_FLIGHT = frozenset({Status.QUEUED, Status.RUNNING})
+OPEN = WAITING | IN_FLIGHT
+
+
+def can_change(old: str, new: str, restoring: bool = False) -> bool:
+    if restoring:
+        # Any call that was open in a backup may have run since.
+        return old in OPEN and new == Status.UNCERTAIN
+    return new in NEXT[old]

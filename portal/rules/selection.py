@@ -1,0 +1,29 @@
+"""Which tools a conversation's selection of groups, aliases and "all" takes in."""
+
+from functools import lru_cache
+
+from portal.base import jsontext
+from portal.rules.aliases import group_of, may_belong_to
+from portal.rules.connection_spec import ConnectionSpec
+
+ALL = "all"
+
+
+@lru_cache(maxsize=256)
+def selection_of(stored: str) -> frozenset[str]:
+    return frozenset(jsontext.loads(stored))
+
+
+def selects_whole(selection: frozenset[str], spec: ConnectionSpec) -> bool:
+    return group_of(spec.slug) in selection or (ALL in selection and spec.include_in_all)
+
+
+def selects(selection: frozenset[str], spec: ConnectionSpec, alias: str) -> bool:
+    return alias in selection or selects_whole(selection, spec)
+
+
+def needs(selection: frozenset[str], spec: ConnectionSpec) -> bool:
+    """Whether any of the connection's tools could be selected; others are never contacted."""
+    return selects_whole(selection, spec) or any(
+        may_belong_to(spec.slug, name) for name in selection
+    )
