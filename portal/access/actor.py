@@ -1,0 +1,98 @@
+"""Who is acting. Loaded anew for each request and job, so a change counts at once."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from portal.base.prepared import Prepared, Reader, slot
+from portal.models.people import Audience, AudienceMember, Role, Tenant, User, UserRole
+
+
+class Scope(StrEnum):
+    CHAT = "chat"
+    APPROVE = "approve"
+    CONNECTIONS = "connections"
+    ADMIN = "admin"
+
+
+@dataclass
+class Actor:
+    """`roles` and `audiences` are read at first use, and may be assigned by a bulk reader."""
+
+    tenant: Tenant
+    user: User
+    scopes: frozenset[str] = frozenset(Scope)
+    #: The name of the application token that acts for the user, if one does.
+    application: str | None = None
+
+    @property
+    def email(self) -> str:
+        return self.user.email
+
+    @property
+    def label(self) -> str:
+        """As the audit log names them."""
+        return f"{self.email} via {self.application}" if self.application else self.email
+
+    @property
+    def is_active(self) -> bool:
+        return not (self.user.disabled or self.tenant.suspended)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user.is_admin or self.user.is_host_admin
+
+    @property
+    def is_host_admin(self) -> bool:
+        return self.user.is_host_admin
+
+    @cached_property
+    def roles(self) -> frozenset[str]:
+        return frozenset(name for (name,) in _ROLES.rows(user=self.user.id))
+
+    @cached_property
+    def audiences(self) -> frozenset[str]:
+        domain = self.email.rpartition("@")[2]
+        rows = _MEMBERSHIPS.rows(tenant=self.tenant.id, user=self.user.id, domain=domain)
+        return frozenset(name for name, role in rows if role is None or role in self.roles)
+
+
+_ROLES = Prepared(
+    lambda: Role.select(Role.name).join(UserRole).where(UserRole.user == slot("user"))
+)
+_MEMBERSHIPS = Prepared(
+    lambda: (
+        AudienceMember.select(Audience.name, Role.name)
+        .join(Audience)
+        .switch(AudienceMember)
+        .left_outer_join(Role)
+        .where(
+            AudienceMember.tenant == slot("tenant"),
+            (AudienceMember.user == slot("user"))
+            | (AudienceMember.domain == slot("domain"))
+            | AudienceMember.role.is_null(False),
+        )
+    )
+)
+_BY_ID = Prepared(lambda: User.select(User, Tenant).join(Tenant).where(User.id == slot("id")))
+_BY_EMAIL = Prepared(
+    lambda: (
+        User.select(User, Tenant)
+        .join(Tenant)
+        .where(User.tenant == slot("tenant"), User.email == slot("email"))
+    )
+)
+_read_user, _read_tenant = Reader(User), Reader(Tenant)
+
+
+def _actor(rows: list[tuple[object, ...]]) -> Actor | None:
+    return Actor(_read_tenant(rows[0][_read_user.width :]), _read_user(rows[0])) if rows else None
+
+
+def load_actor(user_id: str) -> Actor | None:
+    """Also for someone who is disabled or suspended: see `is_active`."""
+    return _actor(_BY_ID.rows(id=user_id))
+
+
+def actor_by_email(tenant_id: str, email: str) -> Actor | None:
+    return _actor(_BY_EMAIL.rows(tenant=tenant_id, email=email.strip().lower()))

@@ -1,0 +1,94 @@
+"""The rules between a person and a tool. Enforcing and explaining both read these lists."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+from portal.access.actor import Actor
+from portal.base.host_hooks import hooks
+from portal.hooks import Context, Operation
+from portal.models.connections import Connection, Link, Tool
+from portal.rules.audiences import Check, audience_checks, check, personal_checks
+from portal.rules.connection_spec import HOST_MODES
+
+log = logging.getLogger(__name__)
+
+
+def refusal(checks: Iterable[Check]) -> Check | None:
+    """The first rule that stops it. Later rules, and their queries and hooks, do not run."""
+    return next((each for each in checks if not each.passed), None)
+
+
+def connection_checks(
+    actor: Actor, connection: Connection, operation: Operation, tool: str | None = None
+) -> Iterator[Check]:
+    tenant, spec = actor.tenant, connection.spec
+    yield check("tenant", not tenant.suspended, "The tenant is active.", "The tenant is suspended.")
+    yield check("mcp", tenant.mcp_enabled, "MCP is on.", "MCP is switched off for this tenant.")
+    yield check(
+        "user", not actor.user.disabled, "The account is active.", "The account is disabled."
+    )
+    if connection.tenant_id != tenant.id or connection.owner_id not in (None, actor.user.id):
+        yield Check("owner", False, "The connection belongs to someone else.")
+    elif connection.shared:
+        yield from audience_checks(spec, actor)
+    else:
+        yield from personal_checks(
+            tenant.personal_connections, tenant.personal_hosts, spec.endpoint
+        )
+    if hooks().authorize:
+        allowed = _hook_allows(context_of(actor, connection, tool), operation)
+        yield check("hook", allowed, "The host's hook allows it.", "The host's hook denies it.")
+    elif spec.mode in HOST_MODES and not (spec.allowed_users or spec.audiences):
+        # It was saved while a hook stood guard, and the hook has gone since.
+        yield Check("hook", False, "The host's secret has no audience and no authorize hook.")
+
+
+def tool_checks(actor: Actor, connection: Connection, link: Link, tool: Tool) -> Iterator[Check]:
+    yield from connection_checks(actor, connection, "call", tool.remote_name)
+    yield check(
+        "enabled",
+        link.status != "disabled",
+        "The user has not disabled the connection.",
+        "The user has disabled the connection.",
+    )
+    yield check(
+        "exposed",
+        connection.spec.exposes(tool.remote_name),
+        "The tool is allowed and not denied.",
+        "The connection does not expose this tool.",
+    )
+    yield check("usable", not tool.withheld, "Its definition is usable.", tool.withheld or "")
+
+
+def background_checks(actor: Actor, connection: Connection, tool: str | None) -> Iterator[Check]:
+    """Comes before the other checks in a worker, since the host may take roles from `actor`."""
+    if (reauthorize := hooks().reauthorize) is None:
+        return
+    try:
+        current = reauthorize(context_of(actor, connection, tool))
+    except Exception:
+        log.exception("The reauthorize hook raised, which denies.")
+        current = None
+    if vouched := isinstance(current, Context):
+        assert current is not None
+        actor.roles &= frozenset(current.roles)
+    yield check(
+        "reauthorize",
+        vouched,
+        "The host still vouches for the account.",
+        "The host no longer vouches for the account.",
+    )
+
+
+def context_of(actor: Actor, connection: Connection, tool: str | None) -> Context:
+    slug, shared = connection.slug, connection.shared
+    return Context(actor.tenant.slug, actor.email, actor.roles, slug, shared, tool)
+
+
+def _hook_allows(context: Context, operation: Operation) -> bool:
+    authorize = hooks().authorize
+    try:
+        return authorize is not None and authorize(context, operation) is True
+    except Exception:
+        log.exception("The authorize hook raised, which denies.")
+        return False
