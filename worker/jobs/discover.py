@@ -1,0 +1,64 @@
+"""Finding the tools that a server offers to one user."""
+
+import logging
+from itertools import chain
+
+from portal.access.actor import Actor, load_actor
+from portal.access.connections import Linked, load_linked
+from portal.access.permission import background_checks, connection_checks, refusal
+from portal.actions.catalogs import claim_discovery, record_catalog, record_problem
+from portal.base.database import UNAVAILABLE, release
+from portal.base.errors import Forbidden, PortalError
+from worker.jobs.credentials import NeedsSignIn, credential_for, record_refusal
+from worker.jobs.registry import job
+from worker.jobs.remote import client_for, discovery_deadline, list_tools
+from worker.jobs.shares import discoveries_by_server, discoveries_by_tenant
+from worker.mcp import AuthRefused
+from worker.net import RemoteError
+
+log = logging.getLogger(__name__)
+
+
+@job
+def discover(link_id: str) -> None:
+    linked = load_linked(link_id)
+    if linked is None or linked.link.status != "connecting":
+        return
+    tenant_id = linked.link.tenant_id
+    with (
+        discoveries_by_server.taken((tenant_id, linked.spec.server)) as server_has_room,
+        discoveries_by_tenant.taken(tenant_id) as tenant_has_room,
+    ):
+        # Without room it stays `connecting`, and the sweeper enqueues it again.
+        actor = load_actor(linked.link.user_id)
+        if server_has_room and tenant_has_room and actor and claim_discovery(linked.link):
+            _discover(actor, linked)
+
+
+def _discover(actor: Actor, linked: Linked) -> None:
+    connection = linked.connection
+    vouching = background_checks(actor, connection, None)
+    try:
+        if stopped := refusal(chain(vouching, connection_checks(actor, connection, "discover"))):
+            raise Forbidden(stopped.reason, "access_denied")
+        refresh_catalog(actor, linked)
+    except (AuthRefused, NeedsSignIn) as refused:
+        record_refusal(actor, linked, refused)
+    except (RemoteError, PortalError) as error:
+        record_problem(linked.link, "error", error.code, error.message)
+    except UNAVAILABLE:
+        raise
+    except Exception:
+        log.exception("Discovery failed.")
+        said = "The portal failed while it read this server's tools. Its log has the details."
+        record_problem(linked.link, "error", "internal_error", said)
+
+
+def refresh_catalog(actor: Actor, linked: Linked) -> bool:
+    """False if what it found was overtaken by a change, and dropped."""
+    deadline = discovery_deadline()
+    credential = credential_for(actor, linked, deadline)
+    client = client_for(linked, credential)
+    release()
+    tools, lifetime = list_tools(client, credential, deadline)
+    return record_catalog(linked, tools, lifetime, client.version)
