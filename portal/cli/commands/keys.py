@@ -1,0 +1,37 @@
+import click
+
+from portal.actions.secrets import missing_keys, rotate_keys
+from portal.base import keys as ring
+from portal.cli.common import open_migrated
+
+
+@click.group()
+def keys() -> None:
+    """Manage encryption keys."""
+
+
+@keys.command()
+def generate() -> None:
+    """Print a new key for MCP_PORTAL_KEYS."""
+    click.echo(ring.generate())
+
+
+@keys.command()
+def add() -> None:
+    """Put a new key first in the key file. Running processes use it at once."""
+    ring.add_to_file()
+    click.echo(f"Added a key to {ring.key_file()}. Now run `mcp-portal keys rotate`.")
+
+
+@keys.command()
+def rotate() -> None:
+    """Encrypt every stored secret with the newest key. The portal may keep running."""
+    open_migrated()
+    counts = rotate_keys()
+    click.echo(f"{counts['rotated']} re-encrypted, {counts['current']} already on the newest key.")
+    if counts["unreadable"]:
+        missing = ", ".join(sorted(missing_keys()))
+        cause = f"Missing key: {missing}." if missing else "They were altered."
+        raise click.ClickException(
+            f"{counts['unreadable']} cannot be read, and are left as they were. {cause}"
+        )

@@ -1,0 +1,12 @@
+import click
+
+from portal.base import schema_version
+from portal.base.database import attach
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database up to date."""
+    attach()
+    applied = schema_version.migrate()
+    click.echo(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")

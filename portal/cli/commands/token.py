@@ -1,0 +1,58 @@
+import click
+
+from portal.access.actor import Scope
+from portal.access.tokens import tokens_of
+from portal.actions import tokens
+from portal.actions.audit import COMMAND_LINE
+from portal.base.ids import rfc3339
+from portal.cli.common import open_migrated, user_named
+
+
+@click.group()
+def token() -> None:
+    """Manage API tokens."""
+
+
+@token.command()
+@click.argument("tenant")
+@click.argument("email")
+@click.option(
+    "--scope",
+    "scopes",
+    multiple=True,
+    type=click.Choice([str(scope) for scope in Scope]),
+    help="Repeat for several. Default: chat.",
+)
+@click.option("--name", default="Command line", help="What the token is listed as.")
+@click.option("--expires-in", type=int, metavar="SECONDS", help="Default: never.")
+def add(
+    tenant: str, email: str, scopes: tuple[str, ...], name: str, expires_in: int | None
+) -> None:
+    """Print a new token for a user. It cannot be shown again."""
+    open_migrated()
+    user, chosen = user_named(tenant, email), scopes or [Scope.CHAT]
+    secret, _ = tokens.create_token(COMMAND_LINE, user.tenant_id, user, name, chosen, expires_in)
+    click.echo(secret)
+
+
+@token.command("list")
+@click.argument("tenant")
+@click.argument("email")
+def show(tenant: str, email: str) -> None:
+    """List a user's tokens: id, scopes, last use and name."""
+    open_migrated()
+    user = user_named(tenant, email)
+    for each in tokens_of(user.tenant_id, user.id):
+        used = rfc3339(each.last_used_at) or "never"
+        click.echo(f"{each.id}\t{each.scopes}\t{used}\t{each.name!r}")
+
+
+@token.command()
+@click.argument("tenant")
+@click.argument("email")
+@click.argument("token_id")
+def revoke(tenant: str, email: str, token_id: str) -> None:
+    """End a token, named by the id that `token list` shows."""
+    open_migrated()
+    user = user_named(tenant, email)
+    tokens.revoke_token(COMMAND_LINE, user.tenant_id, user.id, token_id)

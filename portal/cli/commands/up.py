@@ -1,0 +1,64 @@
+import fcntl
+import socket
+import sys
+from collections.abc import Callable
+from http.client import HTTPConnection, HTTPException
+
+import click
+
+from portal.base.database import release
+from portal.base.errors import Misconfigured
+from portal.base.settings import settings
+from portal.cli import private_redis
+from portal.cli.common import start_service
+from portal.cli.supervisor import Supervisor
+
+
+@click.command()
+def up() -> None:
+    """Migrate, then run web, worker and (without REDIS_URL) a private Redis."""
+    start_service()
+    run_portal(lambda: click.echo(f"MCP Portal is running at {settings().base_url}"))
+
+
+def run_portal(when_ready: Callable[[], None]) -> None:
+    # -P keeps a `portal` or `worker` folder in the current directory from being imported.
+    own = [sys.executable, "-P", "-m", "portal"]
+    with (settings().make_data_dir() / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Misconfigured(f"A portal is already running on {settings().data_path}.") from None
+        _check_port()
+        commands = {} if settings().redis_url else {"redis": private_redis.command()}
+        commands |= {"web": [*own, "web"], "worker": [*own, "worker"]}
+
+        def announce_if_ready() -> bool:
+            if ready := _is_ready():
+                when_ready()
+                release()
+            return ready
+
+        Supervisor(commands).run(announce_if_ready)
+
+
+def _check_port() -> None:
+    address = settings().bind, settings().port
+    try:
+        family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        said = f"Cannot listen on {address[0]}:{address[1]}: {error.strerror}. Set another PORT."
+        raise Misconfigured(said) from None
+
+
+def _is_ready() -> bool:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings().bind, settings().bind)
+    connection = HTTPConnection(host, settings().port, timeout=2)
+    try:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()

@@ -1,0 +1,15 @@
+import gc
+
+import click
+
+from portal.cli.common import start_service
+
+
+@click.command()
+def worker() -> None:
+    """Run discoveries and calls. SIGTERM lets running calls finish."""
+    from worker.jobs import process
+
+    start_service()
+    gc.freeze()
+    process.run()

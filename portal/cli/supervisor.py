@@ -1,0 +1,59 @@
+"""Keeping child processes running until this one is told to stop."""
+
+import logging
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+RESTART_PAUSE = 1.0
+
+
+class Supervisor:
+    def __init__(self, commands: dict[str, list[str]]) -> None:
+        """The first command is stopped last, since the others may need it to finish."""
+        self._commands = commands
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._started: dict[str, float] = {}
+        self._stop = threading.Event()
+
+    def run(self, announce_if_ready: Callable[[], bool]) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        announced = False
+        try:
+            while not self._stop.is_set():
+                self._start_missing()
+                announced = announced or announce_if_ready()
+                self._stop.wait(0.1)
+        finally:
+            self._stop_children()
+
+    def _on_signal(self, *_: object) -> None:
+        if self._stop.is_set():
+            # Asked twice: running calls are not waited for, and turn uncertain.
+            for child in self._children.values():
+                child.kill()
+        self._stop.set()
+
+    def _start_missing(self) -> None:
+        for name, command in self._commands.items():
+            if child := self._children.get(name):
+                if child.poll() is None or time.monotonic() - self._started[name] < RESTART_PAUSE:
+                    continue
+                log.warning(
+                    "%s ended with status %s, and is started again.", name, child.returncode
+                )
+            self._children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            self._started[name] = time.monotonic()
+
+    def _stop_children(self) -> None:
+        children = list(self._children.values())
+        for group in (children[1:], children[:1]):
+            for child in group:
+                child.terminate()
+            for child in group:
+                child.wait()

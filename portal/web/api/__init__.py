@@ -1,0 +1,1 @@
+"""The HTTP API. Every module here is imported when the application is made."""

@@ -1,0 +1,68 @@
+"""Every failure as one shape: JSON for programs, a page for browsers."""
+
+import logging
+from urllib.parse import urlencode
+
+from flask import Flask, make_response, redirect, render_template, request
+from flask_wtf.csrf import CSRFError
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
+
+from portal.base.database import UNAVAILABLE
+from portal.base.errors import PortalError, RateLimited, TooLarge, Unauthenticated
+from portal.web.api.routing import json_reply
+from portal.web.sessions import API_PREFIX
+
+log = logging.getLogger(__name__)
+
+
+def _with_status(status: int, code: str, message: str) -> PortalError:
+    error = PortalError(message, code)
+    error.status = status
+    return error
+
+
+def _as_refusal(error: Exception) -> PortalError:
+    if isinstance(error, PortalError):
+        return error
+    if isinstance(error, CSRFError):
+        return PortalError("This form has expired. Go back, reload it and try again.", "csrf")
+    if isinstance(error, RequestEntityTooLarge):
+        limit = request.max_content_length
+        return TooLarge(f"The request is larger than {limit} bytes, or has too many fields.")
+    if isinstance(error, HTTPException):
+        code = error.name.lower().replace(" ", "_")
+        return _with_status(error.code or 500, code, error.description or error.name)
+    if isinstance(error, UNAVAILABLE):
+        log.error("The database is unavailable.", exc_info=error)
+        return _with_status(503, "unavailable", "The database is unavailable. Try again shortly.")
+    log.error("A request failed.", exc_info=error)
+    return _with_status(500, "internal_error", "The portal failed. Its log has the details.")
+
+
+def _reply(raised: Exception) -> Response:
+    error = _as_refusal(raised)
+    if request.path.startswith(API_PREFIX) or (
+        request.authorization and "Cookie" not in request.headers
+    ):
+        body = {"code": error.code, "message": error.message, "details": error.details}
+        response: Response = json_reply({"error": body}, error.status)
+        if error.status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+    elif isinstance(error, Unauthenticated):
+        back = {"next": request.full_path.rstrip("?")} if request.method == "GET" else {}
+        return redirect(f"/sign-in?{urlencode(back)}".rstrip("?"))
+    else:
+        shown = {"status": error.status, "code": error.code, "message": error.message}
+        # Drawing the navigation needs the database, which may be what failed.
+        alone = {"actor": None} if error.status >= 500 else {}
+        response = make_response(render_template("error.html", **shown, **alone), error.status)
+    if isinstance(error, RateLimited) or error.status == 503:
+        response.headers["Retry-After"] = str(getattr(error, "retry_after", 2))
+    if isinstance(raised, MethodNotAllowed):
+        response.headers["Allow"] = ", ".join(raised.valid_methods or ())
+    return response
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(Exception, _reply)

@@ -1,0 +1,63 @@
+"""Every route declares who may use it. One that declares nothing is refused."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, TypeVar
+
+from flask import current_app, g, request
+from flask_login import current_user
+
+from portal.access.actor import Actor, Scope
+from portal.access.tokens import USER_HEADER, authenticate
+from portal.actions.tokens import note_use
+from portal.base.errors import Forbidden, Unauthenticated
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class Permission(Enum):
+    """For routes that a browser session opens. API routes declare scopes instead."""
+
+    PUBLIC = "anyone"
+    USER = "a signed-in user"
+    ADMIN = "an administrator of the tenant"
+    HOST_ADMIN = "a host administrator"
+
+
+def require_declaration() -> None:
+    view = current_app.view_functions.get(request.endpoint or "")
+    if view and request.endpoint != "static" and not hasattr(view, "permission"):
+        raise Forbidden("This route declares no permission.")
+
+
+def session_actor() -> Actor | None:
+    return current_user.actor if current_user.is_authenticated else None
+
+
+def check_permission(actor: Actor | None, needed: Permission) -> Actor:
+    if actor is None:
+        raise Unauthenticated("Sign in to continue.")
+    if needed is Permission.ADMIN and not actor.is_admin:
+        raise Forbidden("This is for administrators.")
+    if needed is Permission.HOST_ADMIN and not actor.is_host_admin:
+        raise Forbidden("This is for host administrators.")
+    return actor
+
+
+def token_actor(scopes: tuple[Scope, ...]) -> Actor:
+    """The person that the request's token acts for, if the token has any of `scopes`."""
+    environ = request.environ
+    scheme, _, secret = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthenticated("Send an API token as `Authorization: Bearer <token>`.")
+    # WSGI hands a header's bytes over as Latin-1.
+    named = request.headers.get(USER_HEADER, "").encode("latin-1").decode(errors="replace")
+    actor, token = authenticate(secret.strip(), named)
+    if actor.scopes.isdisjoint(scopes):
+        owned = " and belong to an administrator" if scopes == (Scope.ADMIN,) else ""
+        raise Forbidden(
+            f"The token must have the {' or '.join(scopes)} scope{owned}.", "missing_scope"
+        )
+    note_use(token)
+    g.actor = actor
+    return actor

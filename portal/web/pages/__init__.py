@@ -1,0 +1,1 @@
+"""Pages. Every module here is imported when the application is made."""
