@@ -10,6 +10,7 @@ from portal.actions.catalogs import claim_discovery, record_catalog, record_prob
 from portal.base.database import UNAVAILABLE, release
 from portal.base.errors import Forbidden, PortalError
 from worker.jobs.credentials import NeedsSignIn, credential_for, record_refusal
+from worker.jobs.oauth_sign_in import discover_signed_in, resume_sign_in
 from worker.jobs.registry import job
 from worker.jobs.remote import client_for, discovery_deadline, list_tools
 from worker.jobs.shares import discoveries_by_server, discoveries_by_tenant
@@ -41,7 +42,10 @@ def _discover(actor: Actor, linked: Linked) -> None:
     try:
         if stopped := refusal(chain(vouching, connection_checks(actor, connection, "discover"))):
             raise Forbidden(stopped.reason, "access_denied")
-        refresh_catalog(actor, linked)
+        if linked.spec.mode == "user_oauth":
+            discover_signed_in(actor, linked, lambda: refresh_catalog(actor, linked))
+        else:
+            refresh_catalog(actor, linked)
     except (AuthRefused, NeedsSignIn) as refused:
         record_refusal(actor, linked, refused)
     except (RemoteError, PortalError) as error:
@@ -57,8 +61,11 @@ def _discover(actor: Actor, linked: Linked) -> None:
 def refresh_catalog(actor: Actor, linked: Linked) -> bool:
     """False if what it found was overtaken by a change, and dropped."""
     deadline = discovery_deadline()
-    credential = credential_for(actor, linked, deadline)
+    credential = credential_for(actor, linked)
     client = client_for(linked, credential)
     release()
     tools, lifetime = list_tools(client, credential, deadline)
-    return record_catalog(linked, tools, lifetime, client.version)
+    recorded = record_catalog(linked, tools, lifetime, client.version)
+    if recorded and linked.spec.mode == "user_oauth" and linked.link.status == "connecting":
+        resume_sign_in(linked)
+    return recorded

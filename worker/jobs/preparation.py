@@ -18,9 +18,9 @@ from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.models.calls import Call
 from portal.models.connections import Link
-from worker.jobs.credentials import Credential, credential_for
+from worker.jobs.credentials import credential_for
 from worker.jobs.discover import refresh_catalog
-from worker.jobs.remote import client_for, discovery_deadline
+from worker.jobs.remote import Credential, client_for, discovery_deadline
 from worker.mcp import McpClient
 from worker.net import Deadline, RemoteError
 
@@ -55,13 +55,12 @@ def prepare(call: Call, owner: Actor, target: Target) -> Ready:
         _relist(owner, target)
     arguments = jsontext.loads(call.arguments)
     check_arguments(call.definition_id, arguments)
-    deadline = discovery_deadline()
-    credential = credential_for(owner, target, deadline)
+    credential = credential_for(owner, target)
     client = client_for(target, credential)
     if not client.is_open:
         waited = True
         release()
-        client.open(credential, deadline)
+        client.open(credential, discovery_deadline())
     if waited or time.monotonic() - began > 0.05:
         # The permission is older than a wait on the network, so it is worked out again.
         clear_to_send(call)

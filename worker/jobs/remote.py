@@ -4,17 +4,23 @@ import threading
 from collections import OrderedDict
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 from portal.access.connections import Linked, network_policy
 from portal.base.settings import Settings, settings
 from portal.rules.catalog import Listed, read_catalog
-from worker.jobs.credentials import Credential
 from worker.mcp import Auth, Limits, McpClient, header_problem
 from worker.net import Deadline, Outbound
 
 MAX_CLIENTS = 10_000
 _clients: OrderedDict[str, tuple[object, McpClient]] = OrderedDict()
 _lock = threading.Lock()
+
+
+class Credential(Auth, Protocol):
+    @property
+    def revision(self) -> str:
+        """A session that was opened under another revision is not used again."""
 
 
 def outbound() -> Outbound:

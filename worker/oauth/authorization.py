@@ -1,26 +1,15 @@
 """The browser's trip to the provider: the URL that starts it, and the answer that ends it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
+from portal.rules.oauth_record import Grant, Provider
 from worker.oauth.challenge import Challenge
-from worker.oauth.discovery import Provider, Resource
+from worker.oauth.discovery import Resource
 from worker.oauth.errors import OAuthError, resource_advice, shown, stated_reason
-from worker.oauth.registration import Client
-
-
-@dataclass(frozen=True)
-class Grant:
-    """What tokens are asked for, and from whom. Every later refresh repeats it."""
-
-    provider: Provider
-    client: Client
-    resource: str | None
-    scopes: tuple[str, ...] = ()
 
 
 def choose_scopes(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from portal.base.jsontext import JsonObject
+from portal.rules.oauth_record import Provider
 from worker.net import RemoteError
 from worker.oauth.challenge import Challenge
 from worker.oauth.errors import OAuthError, ProviderChoice, shown
@@ -30,20 +31,6 @@ class Resource:
     identifier: str
     issuers: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Provider:
-    issuer: str
-    token_endpoint: str
-    authorization_endpoint: str | None = None
-    registration_endpoint: str | None = None
-    auth_methods: tuple[str, ...] = ()
-    signing_algorithms: tuple[str, ...] = ()
-    advertises_s256: bool = False
-    sends_iss: bool = False
-    reads_metadata_documents: bool = False
-    offers_offline_access: bool = False
 
 
 def find_resource(http: Http, endpoint: str, challenge: Challenge) -> Resource:

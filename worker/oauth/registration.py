@@ -1,28 +1,14 @@
 """Who the portal is to a provider, and how it proves that at the token endpoint."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from portal.base.jsontext import JsonObject
-from worker.oauth.discovery import Provider
+from portal.rules.oauth_record import Client, Provider
 from worker.oauth.errors import OAuthError, shown, stated_reason
 from worker.oauth.http import Http
 
 BASIC, POST, PUBLIC = "client_secret_basic", "client_secret_post", "none"
 PRIVATE_KEY = "private_key_jwt"
-
-
-@dataclass(frozen=True)
-class Client:
-    id: str
-    method: str = PUBLIC
-    secret: str | None = field(default=None, repr=False)
-    secret_expires_at: float | None = None
-
-    @property
-    def expired(self) -> bool:
-        return self.secret_expires_at is not None and self.secret_expires_at <= time.time()
 
 
 def given_client(provider: Provider, client_id: str, secret: str | None) -> Client:

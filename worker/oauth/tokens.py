@@ -6,14 +6,14 @@ redirects with the client secret, and takes some error bodies for tokens.
 
 import re
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from authlib.oauth2.auth import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
 from portal.base.jsontext import JsonObject
+from portal.rules.oauth_record import Grant, Tokens
 from worker.oauth.assertion import private_key_method
-from worker.oauth.authorization import Grant
 from worker.oauth.errors import OAuthError, resource_advice, stated_reason
 from worker.oauth.http import Http
 from worker.oauth.registration import PRIVATE_KEY
@@ -29,20 +29,12 @@ _CLIENT_ERRORS = (
 _PASSING_ERRORS = ("temporarily_unavailable", "server_error", "slow_down", "ratelimited")
 
 
-@dataclass(frozen=True)
-class Tokens:
-    access: str = field(repr=False)
-    refresh: str | None = field(default=None, repr=False)
-    # Unknown without `expires_in`: the token then serves until a server refuses it.
-    renew_at: float | None = None
-
-    @property
-    def due(self) -> bool:
-        return self.renew_at is not None and self.renew_at <= time.time()
-
-
 class TokenRefused(OAuthError):
     """The provider said no, so asking again is pointless. Other failures may pass."""
+
+    def __init__(self, code: str, problem: str, advice: str) -> None:
+        super().__init__(code, f"{problem} {advice}")
+        self.problem = problem
 
 
 class ClientRefused(TokenRefused):
@@ -99,16 +91,16 @@ def _refusal(status: int, error: object, reason: str) -> OAuthError:
     if error in _CLIENT_ERRORS or (status == 401 and not error):
         return ClientRefused(
             "oauth_client_refused",
-            f"The provider does not accept this OAuth client ({reason}). Check the Client ID "
-            "and Client secret in the connection's settings, then choose Reauthorize.",
+            f"The provider does not accept this OAuth client ({reason}).",
+            "Check the connection's Client ID and Client secret, then choose Reauthorize.",
         )
     # Some providers report a spent refresh token with a 500, so the body is judged first.
     passing = status >= 500 or status == 429 or error in _PASSING_ERRORS
     if error == "invalid_grant" or (not passing and (error or status == 400)):
         return TokenRefused(
             "oauth_token_refused",
-            f"The provider refused to issue a token ({reason}). Choose Reauthorize under "
-            f"Connection options.{resource_advice(reason)}",
+            f"The provider refused to issue a token ({reason}).{resource_advice(reason)}",
+            "Choose Reauthorize under Connection options.",
         )
     return _unusable(f"HTTP {status} and no token ({reason})")
 

@@ -3,8 +3,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from portal.rules.oauth_record import Client, Grant, Provider
 from worker.oauth.authorization import (
-    Grant,
     authorization_url,
     check_browser_sign_in,
     choose_scopes,
@@ -12,9 +12,8 @@ from worker.oauth.authorization import (
     with_offline_access,
 )
 from worker.oauth.challenge import Challenge
-from worker.oauth.discovery import Provider, Resource
+from worker.oauth.discovery import Resource
 from worker.oauth.errors import OAuthError
-from worker.oauth.registration import Client
 
 ISSUER = "https://id.example"
 PROVIDER = Provider(ISSUER, f"{ISSUER}/token", f"{ISSUER}/authorize", advertises_s256=True)

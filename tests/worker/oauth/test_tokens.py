@@ -6,10 +6,11 @@ from werkzeug import Response
 from werkzeug.utils import redirect
 
 from portal.rules.oauth import client_metadata
+from portal.rules.oauth_record import Grant
 from tests.support.oauth_provider import Client, as_json, query_of
 from worker.net import RemoteError
 from worker.oauth import tokens
-from worker.oauth.authorization import Grant, authorization_url, code_from_callback
+from worker.oauth.authorization import authorization_url, code_from_callback
 from worker.oauth.discovery import Resource, find_provider
 from worker.oauth.registration import given_client, register
 

@@ -1,0 +1,71 @@
+"""A person of the in-process `site`, on their way through OAuth sign-ins."""
+
+from urllib.parse import urlsplit
+
+import pytest
+
+from portal.actions.oauth_store import editing, record_slot
+from portal.models.connections import Connection
+from portal.rules.oauth_record import Tokens
+from tests.support.oauth_provider import ProtectedServer, Provider
+
+OAUTH = {"auth": {"mode": "user_oauth"}}
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def server(provider):
+    with ProtectedServer(provider) as server:
+        yield server
+
+
+def add(person, server, **fields):
+    return person.add(server.url, id="docs", **OAUTH, **fields)
+
+
+def current(person):
+    return person.ok("GET", "/connections/docs?wait=30")
+
+
+def press(person, button, **body):
+    return person.ok("POST", f"/connections/docs/{button}?wait=30", body)
+
+
+def way_back(provider, authorization_url):
+    """Consents, and gives the callback without its host, as a test client wants it."""
+    back = urlsplit(provider.consent(authorization_url))
+    return f"{back.path}?{back.query}"
+
+
+def sign_in(person, provider):
+    """Follow the connection's sign-in link and come back. Gives the connection as it then is."""
+    connection = current(person)
+    assert connection["authorizationUrl"], connection
+    reply = person.browser().get(way_back(provider, connection["authorizationUrl"]))
+    assert reply.status_code == 303, reply.text
+    return current(person)
+
+
+def connect(person, server, **fields):
+    add(person, server, **fields)
+    connection = sign_in(person, server.providers[0])
+    assert connection["status"] == "connected", connection
+    return person.chat(connection)
+
+
+def slot_of(person):
+    return record_slot(Connection.get(slug="docs"), person.user.id)
+
+
+def make_due(person):
+    with editing(slot_of(person)) as record:
+        record.tokens = Tokens(record.tokens.access, record.tokens.refresh, renew_at=1)
+
+
+def problem(connection):
+    return connection["status"], connection["error"]["code"]
