@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from portal.actions import audit
+from portal.actions.passwords import hash_for
 from portal.actions.waiting_calls import review_waiting
 from portal.base.database import lock, transaction
 from portal.base.errors import Conflict
@@ -26,15 +27,22 @@ def add_tenant(by: str, slug: str, name: str = "") -> Tenant:
 
 
 def add_user(
-    by: str, tenant: Tenant, email: str, roles: Iterable[str] = (), admin: bool = False
+    by: str,
+    tenant: Tenant,
+    email: str,
+    roles: Iterable[str] = (),
+    admin: bool = False,
+    *,
+    password: str | None = None,
 ) -> User:
     email = email.strip().lower()
     _USER.check({"email": email})
+    hashed = None if password is None else hash_for(email, password)
     with transaction():
         lock(f"people {tenant.id}")
         if User.select().where(User.tenant == tenant.id, User.email == email).exists():
             raise Conflict(f"{email} is already in this tenant.", "email_taken")
-        user = User.create(tenant=tenant.id, email=email, is_admin=admin)
+        user = User.create(tenant=tenant.id, email=email, is_admin=admin, password_hash=hashed)
         audit.record(tenant.id, by, "user.created", email, user.id)
         change_roles(by, user, add=roles)
     return user

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from flask import Flask, Request, session
+from flask import Flask, Request, current_app, request, session
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
 from flask_login import LoginManager, UserMixin, login_user, logout_user
 from itsdangerous import URLSafeTimedSerializer
 
 from portal.access.actor import Actor, load_actor
+from portal.access.sign_in import has_ended
+from portal.actions import sign_in
 from portal.base import keys
+from portal.base.ids import new_id
 
 API_PREFIX = "/api/v1"
 
@@ -21,10 +24,12 @@ class SessionUser(UserMixin):  # type: ignore[misc]
         return f"{self.actor.user.id}:{self.actor.user.session_epoch}"
 
 
-def _load(session_id: str) -> SessionUser | None:
-    actor = load_actor(session_id.partition(":")[0])
+def _load(user_and_epoch: str) -> SessionUser | None:
+    if "id" in session and has_ended(session["id"]):
+        return None
+    actor = load_actor(user_and_epoch.partition(":")[0])
     user = SessionUser(actor) if actor and actor.is_active else None
-    return user if user and user.get_id() == session_id else None
+    return user if user and user.get_id() == user_and_epoch else None
 
 
 class _Sessions(SecureCookieSessionInterface):
@@ -48,9 +53,18 @@ def install(app: Flask) -> None:
 def begin_session(actor: Actor) -> None:
     session.clear()
     session.permanent = True
+    session["id"] = new_id()
     login_user(SessionUser(actor))
 
 
-def end_session() -> None:
+def sign_in_as(actor: Actor, method: str) -> None:
+    sign_in.record_sign_in(actor, method, request.remote_addr)
+    begin_session(actor)
+
+
+def end_session(actor: Actor) -> None:
+    """Also for any copy of the cookie."""
+    lifetime = current_app.permanent_session_lifetime.total_seconds()
+    sign_in.sign_out(actor, session.get("id"), lifetime)
     logout_user()
     session.clear()

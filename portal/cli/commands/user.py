@@ -15,10 +15,12 @@ def user() -> None:
 @click.argument("email")
 @click.option("--role", "roles", multiple=True)
 @click.option("--admin", is_flag=True)
-def add(tenant: str, email: str, roles: tuple[str, ...], admin: bool) -> None:
+@click.option("--password-stdin", is_flag=True)
+def add(tenant: str, email: str, roles: tuple[str, ...], admin: bool, password_stdin: bool) -> None:
     """Create a user."""
     open_migrated()
-    accounts.add_user(COMMAND_LINE, tenant_named(tenant), email, roles, admin)
+    password = click.get_text_stream("stdin").readline().rstrip("\r\n") if password_stdin else None
+    accounts.add_user(COMMAND_LINE, tenant_named(tenant), email, roles, admin, password=password)
 
 
 @user.command("set")
