@@ -93,6 +93,7 @@ def up(migrator: Any, db: Any) -> None:
         document = pw.TextField()
         revision = pw.IntegerField()
         generation = pw.TextField()
+        suspended = pw.BooleanField()
         created_at = pw.DoubleField()
 
         class Meta:

@@ -20,6 +20,8 @@ class Connection(TenantRow):
     revision = IntegerField(default=1)
     # Replaced whenever catalogs and approvals made so far stop counting.
     generation = TextField()
+    # Its file is gone or its hook raises: nobody may use it, and nothing of it is lost.
+    suspended = BooleanField(default=False)
     created_at = DoubleField(default=time.time)
 
     class Meta:
