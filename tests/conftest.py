@@ -11,7 +11,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from werkzeug.serving import make_server
 
-from portal.base import schema_version, settings
+from portal.base import passwords, schema_version, settings
 from portal.base.database import attach, database, open_database
 from tests.support.installation import LOOPBACK, Installation
 from tests.support.programs import Postgres, Redis
@@ -27,6 +27,8 @@ hypothesis_settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 hypothesis_settings.load_profile("seeded")
+# The real cost is a quarter of a second for each hash.
+passwords.METHOD = "scrypt:16:1:1"
 
 
 def pytest_addoption(parser):

@@ -48,6 +48,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     allow_http: bool = False
     allowed_ports: str = "443"
     allowed_networks: str = ""
+    allowed_servers: str = ""
     ca_bundle: str = ""
 
     discovery_timeout: Seconds = 15
@@ -104,6 +105,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return tuple(map(ipaddress.ip_network, comma_list(self.allowed_networks)))
 
     @cached_property
+    def servers(self) -> frozenset[tuple[str, int]]:
+        """Addresses and ports that may be reached whatever the other rules say."""
+        pairs = (item.rpartition(":") for item in comma_list(self.allowed_servers))
+        return frozenset(
+            (str(ipaddress.ip_address(h.strip("[]"))), int(port)) for h, _, port in pairs
+        )
+
+    @cached_property
     def private_redis_socket(self) -> Path:
         """Follows from the data folder, so that every command finds the Redis that `up` runs."""
         beside_data = self.data_path / "run/redis.sock"
@@ -145,7 +154,7 @@ def load(environ: Mapping[str, str] = os.environ) -> Settings:
 
 def _check(field: str, value: Any) -> None:
     alone = msgspec.convert({field: value}, Settings, strict=False)
-    _ = alone.ports, alone.networks
+    _ = alone.ports, alone.networks, alone.servers
     url = urlsplit(alone.base_url)
     if url.scheme not in ("http", "https") or not url.hostname or any(url[2:]):
         raise ValueError("expected an origin without a path, such as https://portal.example.com")
