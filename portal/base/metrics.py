@@ -1,0 +1,108 @@
+"""Counting in memory. Every few seconds a process adds its counts to the totals in Redis.
+
+So any web process can report for all machines, and a total does not fall when a process ends.
+An emptied Redis starts the totals again, which Prometheus reads as any other counter reset.
+"""
+
+import atexit
+import json
+import threading
+import time
+from bisect import bisect_left
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import redis
+
+from portal.base import queue
+
+SHARE_SECONDS = 2
+TOTALS_KEY = "portal:metrics"
+BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, float("inf"))
+SUM = "sum"
+
+#: A metric's name, its labels' values, and for a histogram a bucket's number or `SUM`.
+Series = tuple[str, tuple[str, ...], int | str | None]
+
+_lock = threading.Lock()
+_unshared: defaultdict[Series, float] = defaultdict(float)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A label's values must come from a small, fixed set: each is kept in Redis for good."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()
+
+
+class Counter(Metric):
+    def add(self, *labels: str, amount: int = 1) -> None:
+        with _lock:
+            _unshared[self.name, labels, None] += amount
+
+
+class Histogram(Metric):
+    def observe(self, seconds: float, *labels: str) -> None:
+        with _lock:
+            _unshared[self.name, labels, bisect_left(BUCKETS, seconds)] += 1
+            _unshared[self.name, labels, SUM] += max(seconds, 0)
+
+
+REQUESTS = Counter("http_requests_total", "Requests answered.", ("method", "route", "status"))
+REQUEST_SECONDS = Histogram(
+    "http_request_seconds", "Time to answer a request that did not ask to wait.", ("route",)
+)
+CALL_CHANGES = Counter("call_changes_total", "Calls that entered each status.", ("status",))
+CALL_ERRORS = Counter("call_errors_total", "Calls that failed or turned uncertain.", ("code",))
+QUEUED_SECONDS = Histogram("call_queued_seconds", "Time from queued to running.")
+RUNNING_SECONDS = Histogram("call_running_seconds", "Time from running to an outcome.")
+ROWS_CLEARED = Counter("retention_deleted_total", "Rows that retention deleted.", ("kind",))
+ALL = (
+    REQUESTS,
+    REQUEST_SECONDS,
+    CALL_CHANGES,
+    CALL_ERRORS,
+    QUEUED_SECONDS,
+    RUNNING_SECONDS,
+    ROWS_CLEARED,
+)
+
+
+@atexit.register
+def share() -> None:
+    """Counts wait while Redis is down. A write of unknown fate is not repeated."""
+    global _unshared
+    if not _unshared:
+        return
+    with suppress(redis.RedisError):
+        queue.client().ping()
+        with _lock:
+            counts, _unshared = _unshared, defaultdict(float)
+        pipeline = queue.client().pipeline()
+        for series, amount in counts.items():
+            pipeline.hincrbyfloat(TOTALS_KEY, json.dumps(series), amount)
+        pipeline.execute()
+
+
+def keep_sharing() -> None:
+    """For a process without timers. A thread does not survive a fork, so call it after one."""
+
+    def repeat() -> None:
+        while True:
+            time.sleep(SHARE_SECONDS)
+            share()
+
+    if all(thread.name != "metrics" for thread in threading.enumerate()):
+        threading.Thread(target=repeat, name="metrics", daemon=True).start()
+
+
+def totals() -> dict[Series, float]:
+    """Of all processes. Raises `redis.RedisError` while Redis is down."""
+    found = {}
+    for series, amount in queue.client().hgetall(TOTALS_KEY).items():
+        name, labels, part = json.loads(series)
+        found[name, tuple(labels), part] = float(amount)
+    return found

@@ -1,0 +1,87 @@
+"""The whole installation's metrics in Prometheus's text format."""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+import redis
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from portal.access.workload import workload
+from portal.base import metrics, queue
+from portal.base.database import UNAVAILABLE, release
+
+PREFIX = "mcp_portal_"
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def exposition() -> bytes:
+    return generate_latest(_Installation())
+
+
+class _Installation(Collector):
+    def collect(self) -> Iterator[Metric]:
+        """A part that is down is reported as that, and the other part's figures are still given."""
+        for part, read in (("database", _from_database), ("redis", _from_redis)):
+            try:
+                found = list(read())
+            except (*UNAVAILABLE, redis.RedisError):
+                found = []
+            release()
+            yield _gauge(f"{part}_up", "1 if it answered this scrape.", bool(found))
+            yield from found
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(PREFIX + name, meaning, value)
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(PREFIX + name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _from_database() -> Iterator[Metric]:
+    now = workload()
+    yield _gauges("calls", "Calls that are open or uncertain now.", "status", now.calls)
+    yield _gauge(
+        "longest_queued_seconds", "The wait of the oldest queued call.", now.longest_queued
+    )
+
+
+def _from_redis() -> Iterator[Metric]:
+    metrics.share()
+    totals = metrics.totals()
+    yield _gauge("workers", "Worker processes that take jobs.", queue.live_workers())
+    depths = {str(lane): queue.depth(lane) for lane in queue.Lane}
+    yield _gauges("jobs_waiting", "Jobs that no worker has taken yet.", "queue", depths)
+    for metric in metrics.ALL:
+        read = _histogram if isinstance(metric, metrics.Histogram) else _counter
+        yield read(metric, totals)
+
+
+def _label_sets(
+    metric: metrics.Metric, totals: dict[metrics.Series, float]
+) -> list[tuple[str, ...]]:
+    return sorted({labels for name, labels, _ in totals if name == metric.name})
+
+
+def _counter(metric: metrics.Metric, totals: dict[metrics.Series, float]) -> Metric:
+    family = CounterMetricFamily(PREFIX + metric.name, metric.help, labels=metric.labels)
+    for labels in _label_sets(metric, totals):
+        family.add_metric(labels, totals[metric.name, labels, None])
+    return family
+
+
+def _histogram(metric: metrics.Metric, totals: dict[metrics.Series, float]) -> Metric:
+    family = HistogramMetricFamily(PREFIX + metric.name, metric.help, labels=metric.labels)
+    bounds = [floatToGoString(bound) for bound in metrics.BUCKETS]  # type: ignore[no-untyped-call]
+    for labels in _label_sets(metric, totals):
+        counts = (totals.get((metric.name, labels, place), 0) for place in range(len(bounds)))
+        buckets = list(zip(bounds, accumulate(counts), strict=True))
+        family.add_metric(labels, buckets, totals.get((metric.name, labels, metrics.SUM), 0))
+    return family
