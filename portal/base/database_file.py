@@ -1,0 +1,65 @@
+"""The SQLite file: where it is, who has it open, and whether its data has moved elsewhere."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from weakref import WeakValueDictionary
+
+from portal.base.errors import Misconfigured
+from portal.base.settings import settings
+
+# One for each process, because a lock on a second handle would be held off by the first.
+_handles: WeakValueDictionary[Path, IO[str]] = WeakValueDictionary()
+
+
+def sqlite_path(url: str) -> Path | None:
+    """The file that a DATABASE_URL stands for; None if it is PostgreSQL's."""
+    scheme, _, rest = url.partition("://")
+    if scheme in ("postgresql", "postgres"):
+        return None
+    if url and (scheme != "sqlite" or not rest[1:]):
+        raise Misconfigured("DATABASE_URL must start with postgresql:// or sqlite:///.")
+    return Path(rest[1:]) if url else settings().data_path / "portal.db"
+
+
+def beside(path: Path, ending: str) -> Path:
+    return path.with_name(f"{path.name}-{ending}")
+
+
+def moved_note(path: Path) -> Path:
+    return beside(path, "moved")
+
+
+def refuse_if_moved(path: Path) -> None:
+    if moved_note(path).exists():
+        raise Misconfigured(moved_note(path).read_text().strip())
+
+
+def _lock(path: Path, kind: int, refusal: str) -> IO[str]:
+    handle = _handles.get(path) or beside(path, "in-use").open("a")
+    _handles[path] = handle
+    try:
+        fcntl.flock(handle, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Misconfigured(refusal) from None
+    return handle
+
+
+def share(path: Path) -> IO[str]:
+    """For as long as the handle is kept, no restore or move can take the file away."""
+    said = f"{path} is being restored or moved. Try again when that has ended."
+    handle = _handles.get(path) or _lock(path, fcntl.LOCK_SH, said)
+    refuse_if_moved(path)
+    return handle
+
+
+@contextmanager
+def alone_with(path: Path) -> Iterator[None]:
+    """Refuses while another process has the file open, and keeps others from opening it."""
+    handle = _lock(path, fcntl.LOCK_EX, f"A portal is running on {path}. Stop it first.")
+    try:
+        yield
+    finally:
+        fcntl.flock(handle, fcntl.LOCK_SH)
