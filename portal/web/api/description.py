@@ -1,0 +1,12 @@
+"""The API's description of itself."""
+
+from portal.base.jsontext import JsonObject
+from portal.rules.shapes import OBJECT
+from portal.web.api.routing import route
+from portal.web.openapi import document
+
+
+@route("GET", "/openapi.json", public=True, replies={200: OBJECT})
+def get_openapi() -> JsonObject:
+    """Read this API as an OpenAPI 3.1 document."""
+    return document()
