@@ -87,7 +87,8 @@ class Portal:
         # As `auth`, or a ~/.netrc entry would take the header's place.
         self.session.auth = lambda request: _authorized(request, token.strip())
         if user:
-            self.session.headers["X-Portal-User"] = quote(user, safe="@+")
+            # The portal reads it as UTF-8, and `requests` writes a header as Latin-1.
+            self.session.headers["X-Portal-User"] = user.encode().decode("latin-1")
 
     def __enter__(self) -> Self:
         return self

@@ -11,10 +11,13 @@ from portal.base.database import transaction
 from portal.base.jsontext import JsonObject
 from portal.models.calls import Call, Conversation
 from portal.rules.call_states import OPEN
+from portal.rules.local_tools import LOCAL_TOOLS, stored_local_tools
 from portal.rules.selection import ALL
 from portal.rules.shapes import Checker, list_of, nullable, record, text
 
-CONVERSATION_FIELDS = record(title=nullable(text(200)), selection=list_of(text(64, 1), 10_000))
+CONVERSATION_FIELDS = record(
+    title=nullable(text(200)), selection=list_of(text(64, 1), 10_000), localTools=LOCAL_TOOLS
+)
 _FIELDS = Checker(CONVERSATION_FIELDS)
 
 
@@ -27,6 +30,8 @@ def _columns(fields: JsonObject) -> dict[str, str]:
         columns["selection"] = jsontext.dumps(
             jsontext.clean(list(dict.fromkeys(fields["selection"])))
         )
+    if "localTools" in fields:
+        columns["local_tools"] = stored_local_tools(fields["localTools"])
     return columns
 
 

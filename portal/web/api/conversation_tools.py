@@ -8,26 +8,57 @@ from portal.access.tools import conversation_tools
 from portal.access.views import ERROR, TOOL, tool_view
 from portal.actions.discovery_waits import discover_selected
 from portal.base.jsontext import JsonObject
-from portal.rules.shapes import STRING, list_of, nullable, reply
+from portal.rules.local_tools import selected_local_tools
+from portal.rules.providers import PROVIDERS
+from portal.rules.providers.tools import provider_tools
+from portal.rules.selection import selection_of
+from portal.rules.shapes import INTEGER, OBJECT, STRING, choice, list_of, nullable, reply, text
+from portal.rules.tool_search import search_tools
 from portal.web.api.routing import WAIT, route
 
 UNAVAILABLE = reply(connection=STRING, status=STRING, error=nullable(ERROR))
+NULL = {"type": "null"}
+LOCAL_TOOL = reply("LocalTool", **TOOL["properties"] | {"remoteName": NULL, "connection": NULL})
+PROVIDER_TOOL = OBJECT | {"not": {"required": ["inputSchema"]}}
+_AS_LOCAL: JsonObject = dict.fromkeys(("remoteName", "connection", "title", "outputSchema"))
+_AS_LOCAL |= {"annotations": {}, "approval": "not_required"}
+QUERY = WAIT | {
+    "format": choice(["mcp", *PROVIDERS]) | {"default": "mcp"},
+    "q": text(500, description="Keeps the tools that match any of these words, best first."),
+    "limit": {"type": "integer", "minimum": 1, "description": "Keeps this many of them."},
+}
 
 
 @route(
     "GET",
     "/conversations/<conversation_id>/tools",
     Scope.CHAT,
-    query=WAIT,
-    replies={200: reply(tools=list_of(TOOL), unavailable=list_of(UNAVAILABLE))},
+    query=QUERY,
+    replies={
+        200: reply(
+            tools=list_of({"anyOf": [TOOL, LOCAL_TOOL, PROVIDER_TOOL]}),
+            total=INTEGER,
+            unavailable=list_of(UNAVAILABLE),
+        )
+    },
 )
-def list_conversation_tools(actor: Actor, conversation_id: str, wait: float) -> JsonObject:
-    """List the selected tools, discovering those that are missing or stale."""
+def list_conversation_tools(
+    actor: Actor, conversation_id: str, wait: float, format: str, q: str | None, limit: int | None
+) -> JsonObject:
+    """List the selected tools, discovering those that are missing or stale.
+
+    In a provider's `format`, `tools` is ready to be the `tools` parameter of its request.
+    """
     conversation = access_conversation(actor, conversation_id)
     discover_selected(actor, conversation, wait)
-    tools, unavailable = conversation_tools(actor, conversation)
+    remote, unavailable = conversation_tools(actor, conversation)
+    local = selected_local_tools(conversation.local_tools, selection_of(conversation.selection))
+    tools = [*(each | _AS_LOCAL for each in local), *map(tool_view, remote)]
+    if q and q.strip():
+        tools = search_tools(tools, q)
     return {
-        "tools": [tool_view(each) for each in tools],
+        "tools": tools[:limit] if format == "mcp" else provider_tools(tools[:limit], format),
+        "total": len(tools),
         "unavailable": [_unavailable(actor, each) for each in unavailable],
     }
 

@@ -1,0 +1,97 @@
+"""The example and the guide's first lines, against the real portal and a scripted model."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
+from tests.support.programs import ROOT
+from tests.support.provider_types import checked_parameters, checked_text
+
+
+def scripted_model(request, calls):
+    """Calls its first tool, reusing one id as some models do; then repeats what it was told."""
+    asked = json.loads(request.body)
+    if told := [checked_text(m, "openai") for m in asked["messages"] if m["role"] == "tool"]:
+        message = {"content": f"Answer: {' '.join(told)}"}
+    else:
+        name = next(iter(checked_parameters(asked["tools"], "openai")))
+        functions = [{"name": name, "arguments": json.dumps({"n": n})} for n in range(calls)]
+        made = [{"id": "call_0", "type": "function", "function": each} for each in functions]
+        message = {"tool_calls": made}
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
+    body = {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
+    request.reply(200, json.dumps(body).encode(), {"Content-Type": "application/json"})
+
+
+@pytest.fixture
+def model(serve):
+    return serve()
+
+
+@pytest.fixture
+def remote(serve, owner, live, worker):
+    server = serve()
+    owner.connect(server.url)
+    return server
+
+
+@pytest.fixture
+def start(live, owner, model, tmp_path):
+    variables = {
+        "PORTAL_URL": live,
+        "PORTAL_TOKEN": owner.with_scopes("chat").token,
+        "OPENAI_BASE_URL": model.url,
+        "OPENAI_API_KEY": "unused",
+        "MODEL": "m",
+        "PYTHONPATH": str(ROOT),
+        "NO_PROXY": "*",
+    }
+
+    @contextmanager
+    def running(*arguments, typed=""):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command, env = [sys.executable, *arguments], os.environ | variables
+        with subprocess.Popen(command, cwd=tmp_path, env=env, **pipes) as process:
+            try:
+                process.stdin.write(typed)
+                process.stdin.close()
+                yield process
+            finally:
+                process.kill()
+
+    return running
+
+
+def linked_call(process):
+    return {"id": re.search(r"http://\S+/calls/(\w+)", process.stdout.readline())[1]}
+
+
+def test_the_example_finishes_its_turn_after_being_killed(start, owner, model, remote):
+    model.route = partial(scripted_model, calls=2)
+    command = ROOT / "examples/chat.py", "--model", "m"
+    with start(*command, typed="Echo twice\n") as first:
+        owner.decide(linked_call(first), "approve")
+        waiting = linked_call(first)
+    with start(*command) as second:
+        assert linked_call(second) == waiting
+        owner.decide(waiting, "approve", arguments={"n": 7})
+        assert re.search("Answer: .*edited", second.stdout.read()) and second.wait() == 0
+    assert [each["arguments"] for each in remote.ran] == [{"n": 0}, {"n": 7}]
+    assert len(model.received) == 2
+
+
+def test_the_guide_opens_with_twenty_lines_that_work(start, owner, model, remote):
+    model.route = partial(scripted_model, calls=1)
+    guide = (ROOT / "docs/chat-clients.md").read_text("utf-8")
+    code = re.match(r"# .*\n\n```python\n((?s:.*?))```", guide)[1]
+    assert len(code.splitlines()) <= 20
+    with start("-c", code, typed="Echo once\n") as process:
+        owner.decide(linked_call(process), "approve")
+        assert process.stdout.read().startswith("Answer: ") and process.wait() == 0
+    assert [each["arguments"] for each in remote.ran] == [{"n": 0}]
