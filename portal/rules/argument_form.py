@@ -50,6 +50,19 @@ class Field:
         ]
 
     @property
+    def description(self) -> str:
+        said = self.schema.get("description")
+        return said if isinstance(said, str) else ""
+
+    @property
+    def summary(self) -> str:
+        """How the text is read, so that "5" and 5 can be told apart, and what the schema asks."""
+        kind = {"text": ["text"], "number": ["number"], "json": ["JSON"]}.get(self.kind, [])
+        return " · ".join(
+            [*kind, *["required"] * self.required, *schema_outline.limits(self.schema)]
+        )
+
+    @property
     def padded(self) -> bool:
         """Spaces or line ends at either end, which a text box does not show."""
         return self.kind == "text" and self.text != self.text.strip()

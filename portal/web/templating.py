@@ -1,5 +1,6 @@
 """The filters that the templates rely on."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -7,18 +8,27 @@ from typing import Any
 from flask import Flask
 from markupsafe import Markup, escape
 
+from portal.access.calls import count_awaiting_decision
 from portal.base import jsontext
 from portal.base.errors import PortalError
 from portal.rules import unseen
 
+_EMOJI_STYLE = re.compile("(?<=[\u2100-\u2bff\U0001f000-\U0001faff])\ufe0f")
+
 
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.globals["waiting_count"] = count_awaiting_decision
     app.jinja_env.filters.update(
         attributes=attributes,
+        claims=claims,
+        counted=counted,
+        from_json=jsontext.loads,
         message_for=message_for,
         pretty_json=jsontext.pretty,
+        readable=readable,
         spelled=unseen.spell,
+        thousands="{:,}".format,
         utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
         visible=visible,
     )
@@ -33,6 +43,17 @@ def attributes(values: Mapping[str, Any]) -> Markup:
     )
 
 
+def claims(definition: Mapping[str, Any]) -> set[str]:
+    """The hints that a server has set on its tool."""
+    given = definition.get("annotations")
+    hints = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+    return {hint for hint in hints if isinstance(given, dict) and given.get(hint) is True}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def message_for(error: PortalError | Mapping[str, str] | str | None, field: str) -> str:
     if isinstance(error, PortalError):
         return " ".join(each["message"] for each in error.details if each.get("field") == field)
@@ -44,6 +65,11 @@ def message_for(error: PortalError | Mapping[str, str] | str | None, field: str)
 def visible(text: object) -> Markup:
     """Someone else's text, with each character that a reader could not see drawn as a label."""
     return Markup(unseen.HIDDEN.sub(lambda found: _label(found[0]), escape(text)))
+
+
+def readable(text: object) -> Markup:
+    """`visible` for text that is read and not approved: CRLF and emoji styling are no news."""
+    return visible(_EMOJI_STYLE.sub("", str(text).replace("\r\n", "\n")))
 
 
 def _label(character: str) -> str:

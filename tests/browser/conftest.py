@@ -34,3 +34,17 @@ def new_page(chromium):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture
+def visit(new_page, live):
+    """Opens a path of the live portal, signed in as the given person."""
+
+    def open_as(person, path, **options):
+        page = new_page(base_url=live, **options)
+        name, value = person.session_cookie()
+        page.context.add_cookies([{"name": name, "value": value, "url": live}])
+        page.goto(path)
+        return page
+
+    return open_as

@@ -1,4 +1,4 @@
-// What every page has: confirmations, copy buttons, menus, local times and stacked tables.
+// What every page has: dialogs, copy buttons, menus, local times and stacked tables.
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
@@ -97,7 +97,15 @@ async function copy(button) {
   setTimeout(() => (label.textContent = "Copy"), 2000);
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  const opener = target.closest("[data-open]");
+  if (opener) {
+    event.preventDefault();
+    opener.closest(".menu")?.removeAttribute("open");
+    document.getElementById(opener.dataset.open).showModal();
+  }
+  if (target.closest("[data-close]")) target.closest("dialog").close();
   const copyButton = target.closest("[data-copy]");
   if (copyButton) copy(copyButton);
   for (const menu of all(".menu[open]")) if (!menu.contains(target)) menu.open = false;

@@ -1,0 +1,50 @@
+// Shows what an edit changes, and what is wrong with it, while the person types.
+// The server reads the form: a number that passed through JavaScript could be rounded.
+
+let timer;
+let latest = 0;
+
+function showErrors(form, errors) {
+  for (const slot of form.querySelectorAll("[data-error-for]")) {
+    const message = errors[slot.dataset.errorFor] ?? "";
+    slot.textContent = message;
+    slot.hidden = !message;
+    document.getElementById(slot.dataset.errorFor)?.setAttribute("aria-invalid", Boolean(message));
+  }
+}
+
+async function preview(form) {
+  const mine = ++latest;
+  const body = new URLSearchParams(new FormData(form));
+  const reply = await fetch(form.dataset.preview, { method: "POST", body, redirect: "manual" }).catch(() => null);
+  const seen = reply?.ok && (await reply.json());
+  if (!seen || mine !== latest) return;
+  showErrors(form, seen.errors);
+  form.querySelector("[data-edits]").innerHTML = seen.edits;
+  const matches = form.querySelector("[data-matches]");
+  if (!matches || !seen.matches) return;
+  const ticked = new FormData(form).getAll("match");
+  matches.innerHTML = seen.matches;
+  for (const box of matches.querySelectorAll("input")) box.checked = ticked.includes(box.value);
+}
+
+// No part of a value may be out of sight, also where CSS cannot size a field by its content.
+function grow(area) {
+  area.style.height = "auto";
+  area.style.height = `${area.scrollHeight + 2}px`;
+}
+
+const sizesItself = CSS.supports("field-sizing", "content");
+const growAll = () => sizesItself || document.querySelectorAll(".arguments textarea").forEach(grow);
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.closest(".arguments")) return;
+  growAll();
+  if (!target.form.dataset.preview) return;
+  clearTimeout(timer);
+  timer = setTimeout(preview, 250, target.form);
+});
+
+document.addEventListener("toggle", growAll, true);
+addEventListener("resize", growAll);
+growAll();

@@ -1,0 +1,50 @@
+// Ticking several calls of a conversation, and asking for a reason before rejecting.
+
+const boxesOf = (group) => [...group.querySelectorAll("input[type=checkbox][name=call]")];
+
+function showTicked() {
+  for (const group of document.querySelectorAll("[data-group]")) {
+    const bar = group.querySelector("[data-bulk]");
+    const boxes = boxesOf(group);
+    if (!bar) {
+      boxes[0].checked = false;
+      continue;
+    }
+    const ticked = boxes.filter((box) => box.checked);
+    const unread = ticked.some((box) => "mustOpen" in box.dataset);
+    const everything = bar.querySelector("[data-tick-all]");
+    everything.checked = ticked.length === boxes.length;
+    everything.indeterminate = ticked.length > 0 && !everything.checked;
+    bar.querySelector("[data-ticked]").textContent = unread
+      ? "A selected call must be opened to be approved"
+      : ticked.length ? `${ticked.length} of ${boxes.length} selected` : "";
+    bar.querySelector("[value=reject]").disabled = !ticked.length;
+    bar.querySelector("[value=approve]").disabled = !ticked.length || unread;
+  }
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-tick-all]")) {
+    for (const box of boxesOf(target.closest("[data-group]"))) box.checked = target.checked;
+  }
+  showTicked();
+});
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-group] [value=reject]");
+  if (!button) return;
+  event.preventDefault();
+  const dialog = document.getElementById("reject");
+  const ids = new FormData(button.form).getAll("call");
+  const hidden = ids.map((value) => Object.assign(document.createElement("input"), { type: "hidden", name: "call", value }));
+  dialog.querySelector("[data-calls]").replaceChildren(...hidden);
+  dialog.querySelector("h2").textContent = ids.length > 1 ? `Reject ${ids.length} calls` : "Reject this call";
+  dialog.showModal();
+});
+
+document.addEventListener("keydown", ({ key, target }) => {
+  if (key === "Enter" && target.matches("[data-row]")) target.querySelector("[data-shortcut=o]").click();
+});
+
+document.addEventListener("live:changed", showTicked);
+showTicked();

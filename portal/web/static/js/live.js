@@ -1,0 +1,98 @@
+// Keeps parts of a page current.
+//
+// A region names its source in data-live and what it shows in data-version. The source answers
+// 204 while that still holds, and otherwise the region's new markup. Inside an element marked
+// data-parts, only the children (by data-key) whose own version changed are replaced, so that
+// ticks, typing, focus and playing audio survive in the others.
+
+import { enhance } from "./portal.js";
+
+const HIDDEN_TAB_SECONDS = 15;
+const SETTLE_MS = 600;
+
+function replace(old, fresh) {
+  const hadFocus = old.contains(document.activeElement);
+  old.replaceWith(fresh);
+  if (hadFocus) (fresh.querySelector("[data-focus]") ?? fresh.closest("main")).focus({ preventScroll: true });
+  return fresh;
+}
+
+function merge(old, fresh) {
+  if (old.dataset.version && old.dataset.version === fresh.dataset.version) return old;
+  if (!("parts" in old.dataset && "parts" in fresh.dataset)) return replace(old, fresh);
+  Object.assign(old.dataset, fresh.dataset);
+  const wanted = new Map([...fresh.children].map((part) => [part.dataset.key, part]));
+  const kept = new Map([...old.children].map((part) => [part.dataset.key, part]));
+  for (const [key, part] of kept) if (!wanted.has(key)) part.remove();
+  let previous = null;
+  for (const [key, part] of wanted) {
+    const placed = kept.has(key) ? merge(kept.get(key), part) : part;
+    const next = previous ? previous.nextElementSibling : old.firstElementChild;
+    if (placed !== next) old.insertBefore(placed, next);
+    previous = placed;
+  }
+  return old;
+}
+
+function follow(region) {
+  let timer;
+  let asking = false;
+
+  async function update() {
+    const url = new URL(region.dataset.live, location);
+    url.searchParams.set("version", region.dataset.version);
+    const reply = await fetch(url, { redirect: "manual", signal: AbortSignal.timeout(20_000) });
+    if (reply.status >= 500) throw new Error(reply.statusText);
+    if (reply.status === 204) return;
+    // Signed out, or no longer there: the page itself explains which.
+    if (!reply.ok) return location.assign(region.dataset.page ?? location.href);
+    const parsed = document.createElement("template");
+    parsed.innerHTML = await reply.text();
+    const focused = document.activeElement;
+    region = merge(region, document.adoptNode(parsed.content.firstElementChild));
+    if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
+    enhance(region);
+    // What has just moved under the pointer must not take a click meant for something else.
+    region.classList.add("settling");
+    setTimeout(() => region.classList.remove("settling"), SETTLE_MS);
+    region.dispatchEvent(new CustomEvent("live:changed", { bubbles: true }));
+    document.getElementById("announcer").textContent = region.dataset.announce ?? "";
+  }
+
+  function plan() {
+    const seconds = Number(region.dataset.every);
+    if (seconds) timer = setTimeout(ask, 1000 * (document.hidden ? HIDDEN_TAB_SECONDS : seconds));
+  }
+
+  async function ask() {
+    if (asking) return;
+    asking = true;
+    clearTimeout(timer);
+    const reached = await update().then(() => true, () => false);
+    document.getElementById("offline").hidden = reached;
+    asking = false;
+    plan();
+  }
+
+  document.addEventListener("live:refresh", ask);
+  document.addEventListener("visibilitychange", () => document.hidden || ask());
+  plan();
+}
+
+function showWaiting(count) {
+  for (const badge of document.querySelectorAll("[data-waiting]")) {
+    badge.textContent = count;
+    badge.hidden = !count;
+  }
+  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+}
+
+async function countWaiting() {
+  const reply = await fetch("/approvals/count", { redirect: "manual" }).catch(() => null);
+  if (reply?.ok) showWaiting((await reply.json()).waiting);
+}
+
+document.querySelectorAll("[data-live]").forEach(follow);
+document.addEventListener("live:changed", countWaiting);
+document.addEventListener("visibilitychange", () => document.hidden || countWaiting());
+setInterval(countWaiting, 10_000);
