@@ -5,7 +5,6 @@ import re
 import sys
 from functools import cache
 from http import HTTPStatus
-from importlib.metadata import version
 from typing import Any
 
 from portal.access.tokens import USER_HEADER
@@ -72,7 +71,7 @@ def document() -> JsonObject:
     }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "MCP Portal", "version": version("mcp-portal")},
+        "info": {"title": "MCP Portal", "version": "1"},
         "servers": [{"url": API_PREFIX}],
         "tags": [{"name": name, "description": said} for name, said in tags.items()],
         "paths": paths,
