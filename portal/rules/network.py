@@ -42,6 +42,8 @@ class NetworkPolicy:
     allow_http: bool = False
     allowed_ports: frozenset[int] | None = frozenset({443})  # None allows any
     allowed_networks: tuple[IPv4Network | IPv6Network, ...] = ()
+    # An IP address and port that may be reached, even by plain HTTP, whatever the rest says.
+    allowed_servers: frozenset[tuple[str, int]] = frozenset()
 
     def url_refusal(self, url: str) -> str | None:
         """What the URL alone shows. A name is judged again by its addresses, on connecting."""
@@ -56,14 +58,18 @@ class NetworkPolicy:
             return "The URL must begin with https://."
         if "@" in parts.netloc:
             return "The URL holds a user name or password. Remove it, and use Authentication."
+        port = port or DEFAULT_PORTS[parts.scheme]
+        if (str(literal_address(host)), port) in self.allowed_servers:
+            return None
         if parts.scheme == "http" and not self.allow_http:
             return "Use an https:// URL. The host can allow plain HTTP with MCP_PORTAL_ALLOW_HTTP."
-        port = port or DEFAULT_PORTS[parts.scheme]
         if self.allowed_ports is not None and port not in self.allowed_ports:
             return f"Port {port} is not allowed. The host can add it to MCP_PORTAL_ALLOWED_PORTS."
         return self._host_refusal(host)
 
-    def address_refusal(self, ip: Address | str) -> str | None:
+    def address_refusal(self, ip: Address | str, port: int | None = None) -> str | None:
+        if (str(ip_address(ip)), port) in self.allowed_servers:
+            return None
         for address in _destinations(ip_address(ip)):
             if any(address in network for network in self.allowed_networks):
                 continue

@@ -126,7 +126,7 @@ class Dialer:
     def _connect_plain(self, host: str, port: int, transfer: Transfer) -> BoundedSocket:
         """Connects to the very address that was checked: the name is never looked up twice."""
         found = self._resolver.addresses(host, transfer.deadline)
-        refusals = {address: self._policy.address_refusal(address) for address in found}
+        refusals = {address: self._policy.address_refusal(address, port) for address in found}
         allowed = [address for address, refusal in refusals.items() if refusal is None]
         if not allowed:
             raise RemoteError("network_policy", str(refusals[found[0]]))

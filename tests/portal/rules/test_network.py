@@ -81,6 +81,15 @@ def test_the_host_allows_exactly_what_it_lists():
     assert "loopback" in policy.url_refusal("http://localhost:8080/")
 
 
+def test_an_allowed_server_opens_nothing_else():
+    policy = NetworkPolicy(allowed_servers=frozenset({("127.0.0.1", 9000)}))
+    assert policy.url_refusal("http://127.0.0.1:9000/mcp") is None
+    assert policy.address_refusal("127.0.0.1", 9000) is None
+    assert policy.address_refusal("127.0.0.1", 443)
+    for url in "https://127.0.0.1/", "http://127.0.0.2:9000/", "http://example.com:9000/":
+        assert policy.url_refusal(url)
+
+
 @seeded
 @given(special_v4)
 def test_special_addresses_are_refused_in_every_wrapping(address):

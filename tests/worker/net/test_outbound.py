@@ -140,6 +140,11 @@ def test_the_policy_judges_a_name_by_its_addresses(plain, monkeypatch):
     assert "MCP_PORTAL_ALLOWED_NETWORKS" in error.message
 
 
+def test_an_allowed_server_is_reached(plain):
+    policy = NetworkPolicy(allowed_servers=frozenset({plain.server_address}))
+    assert Outbound(policy).fetch("GET", plain.url, deadline=Deadline(30)).body == b"hello"
+
+
 def test_a_name_is_looked_up_once_and_kept_for_tls(get, authority, monkeypatch):
     answers = [["127.0.0.1"]]
     resolve_to(monkeypatch, lambda host: answers.pop())
