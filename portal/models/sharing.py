@@ -1,0 +1,50 @@
+"""What the administration of shared connections keeps beside the connections themselves."""
+
+import time
+
+from peewee import DoubleField, ForeignKeyField, TextField
+
+from portal.models.audit import AuditEntry
+from portal.models.connections import Secret
+from portal.models.people import TenantRow, User
+
+
+class SourceProblem(TenantRow):
+    """Why a tenant's file or `servers` hook is not fully in force."""
+
+    source = TextField()  # file or code
+    message = TextField()
+    since = DoubleField(default=time.time)
+
+    class Meta:
+        indexes = ((("tenant", "source"), True),)
+
+
+class StoredSecret(TenantRow):
+    """A secret in the tenant's store, and the one destination that it was entered for."""
+
+    secret = ForeignKeyField(Secret, on_delete="CASCADE", backref="+", unique=True)
+    secret_id: str
+    reference = TextField()
+    mode = TextField()
+    endpoint = TextField()
+    issuer = TextField()
+    updated_by = TextField()
+    updated_at = DoubleField(default=time.time)
+
+
+class Probe(TenantRow):
+    """An administrator's look at the tools behind a document that need not be saved yet."""
+
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+")
+    user_id: str
+    document = TextField()
+    status = TextField(default="connecting")  # then connected or error
+    claimed_until = DoubleField(default=0)
+    error_code = TextField(null=True)
+    error_message = TextField(null=True)
+    created_at = DoubleField(default=time.time)
+    tools = TextField(default="[]")
+
+
+AuditEntry.add_index(AuditEntry.tenant, AuditEntry.action, AuditEntry.id)
