@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from portal.access.conversations import no_such_conversation
-from portal.actions import audit
+from portal.actions import audit, call_reports
+from portal.actions.webhook_deliveries import announce_call
 from portal.base import queue
 from portal.base.database import transaction
 from portal.base.errors import Conflict
@@ -57,6 +58,7 @@ def insert(by: str, **fields: Any) -> Call:
     """A new call, in the transaction whose `advance` gave its `seq`."""
     call = _insert_call(**fields)
     _announce(call, None, call.seq, by)
+    call_reports.report(call)
     return call
 
 
@@ -75,7 +77,7 @@ def change(call: Call, new: Status, by: str, *, restoring: bool = False, **field
     Raises `Overtaken` if someone else moved it first. Call it inside `transaction()` and let that
     exception out of it, or use `try_change`.
     """
-    old = call.status
+    old, since = call.status, call.updated_at
     if not can_change(old, new, restoring):
         raise Overtaken(old)
     fields = {"due_at": None, **fields, "status": str(new), "updated_at": time.time()}
@@ -84,6 +86,7 @@ def change(call: Call, new: Status, by: str, *, restoring: bool = False, **field
         raise Overtaken
     call.__data__.update(fields)
     _announce(call, old, seq, by)
+    call_reports.report(call, old, since)
 
 
 def try_change(call: Call, new: Status, by: str = audit.SYSTEM, **fields: Any) -> bool:
@@ -117,6 +120,7 @@ def _announce(call: Call, old: str | None, seq: int, by: str) -> None:
         allowedById=call.allowed_by_id if status == Status.QUEUED else None,
         error=call.error_code,
     )
+    announce_call(call, seq)
     if status == Status.QUEUED:
         queue.enqueue(queue.Lane.CALLS, CALL_JOB, call.id)
     topics = [call.conversation_id]

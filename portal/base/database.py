@@ -15,6 +15,7 @@ from typing import Any
 import peewee
 from playhouse.pool import PooledPostgresqlDatabase, PooledSqliteDatabase
 
+from portal.base import database_file
 from portal.base.errors import Misconfigured
 from portal.base.jsontext import clean_text
 from portal.base.settings import settings
@@ -76,6 +77,7 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
         # FULL: a call's claim must be on the disk before the call is sent.
         pragmas = {"synchronous": "FULL", "foreign_keys": 1, "busy_timeout": WAIT_SECONDS * 1000}
+        pragmas["secure_delete"] = 1
         super().__init__(
             str(path),
             pragmas=pragmas,
@@ -83,6 +85,7 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
             check_same_thread=False,
             cached_statements=256,
         )
+        self._kept_in_place = database_file.share(path)
         path.touch(mode=0o600)
         self._thread_turn = threading.Lock()
         self._process_turn = path.with_name(f"{path.name}-lock").open("a")
@@ -121,13 +124,12 @@ class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
 
 def open_database(url: str) -> peewee.Database:
     """A database that is not yet connected. A blank URL is the data folder's SQLite file."""
-    scheme, _, rest = url.partition("://")
-    if scheme in ("postgresql", "postgres"):
-        return _Postgres(f"postgresql://{rest}")
-    if url and (scheme != "sqlite" or not rest[1:]):
-        raise Misconfigured("DATABASE_URL must start with postgresql:// or sqlite:///.")
+    if (path := database_file.sqlite_path(url)) is None:
+        return _Postgres(f"postgresql://{url.partition('://')[2]}")
     try:
-        return _Sqlite(Path(rest[1:]) if url else settings().make_data_dir() / "portal.db")
+        if not url:
+            settings().make_data_dir()
+        return _Sqlite(path)
     except OSError as error:
         raise Misconfigured(f"The database file cannot be opened: {error}") from None
 
@@ -162,8 +164,13 @@ def transaction() -> Iterator[None]:
     """Commit durably, then run what `after_commit` staged. Nested, it is a savepoint."""
     db = database.obj
     if _staged.callbacks is not None:
-        with db.savepoint():
-            yield
+        earlier = len(_staged.callbacks)
+        try:
+            with db.savepoint():
+                yield
+        except BaseException:
+            del _staged.callbacks[earlier:]
+            raise
         return
     # Connect first: whoever has the turn must never wait for a thread that waits for the turn.
     db.connect()

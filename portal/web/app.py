@@ -11,7 +11,7 @@ from portal.base import keys
 from portal.base.database import release
 from portal.base.modules import import_all
 from portal.base.settings import MIB, settings
-from portal.web import error_replies, guards, sessions, templating
+from portal.web import error_replies, guards, observing, sessions, templating
 from portal.web.api.routing import ROUTES
 from portal.web.pages.routing import PAGES
 
@@ -39,6 +39,7 @@ def create_app() -> Flask:
     app.after_request(_add_headers)
     app.teardown_request(lambda _: release())
     _add_routes(app)
+    observing.install(app)
     if proxies := settings().trusted_proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=proxies, x_proto=proxies)  # type: ignore[method-assign]
     return app

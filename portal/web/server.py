@@ -10,6 +10,7 @@ from gunicorn.app.base import BaseApplication
 from portal.base import waiting
 from portal.base.database import attach, database
 from portal.base.settings import settings
+from portal.web.server_log import ServerLog
 
 # Threads that held polls can never take, so that pages are always served.
 SPARE_THREADS = 64
@@ -41,6 +42,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
             # Forwarded headers count only through MCP_PORTAL_TRUSTED_PROXIES.
             "forwarded_allow_ips": "",
             "loglevel": "warning",
+            "logger_class": ServerLog,
             "post_worker_init": _answer_polls_on_stop,
         }
         for name, value in options.items():
