@@ -92,7 +92,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def base_url(self) -> str:
         """What every link starts with. Never taken from a request's Host header."""
-        return self.public_url.rstrip("/") or f"http://127.0.0.1:{self.port}"
+        return self.public_url.rstrip("/").lower() or f"http://127.0.0.1:{self.port}"
 
     @cached_property
     def ports(self) -> frozenset[int] | None:
@@ -154,9 +154,12 @@ def load(environ: Mapping[str, str] = os.environ) -> Settings:
 
 def _check(field: str, value: Any) -> None:
     alone = msgspec.convert({field: value}, Settings, strict=False)
-    _ = alone.ports, alone.networks, alone.servers
+    _ = alone.networks
+    if not all(0 < port < 65536 for port in (*(alone.ports or ()), *dict(alone.servers).values())):
+        raise ValueError("a port is a number from 1 to 65535")
     url = urlsplit(alone.base_url)
-    if url.scheme not in ("http", "https") or not url.hostname or any(url[2:]):
+    extras = (url.username, url.port == 0, *url[2:])
+    if url.scheme not in ("http", "https") or not url.hostname or any(extras):
         raise ValueError("expected an origin without a path, such as https://portal.example.com")
     if alone.ca_bundle and not Path(alone.ca_bundle).is_file():
         raise ValueError(f"there is no file {alone.ca_bundle}")
@@ -176,11 +179,17 @@ def _read_file(path: Path) -> dict[str, Any]:
         close = difflib.get_close_matches(spelled, Settings.__struct_fields__, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise Misconfigured(f"{path}: {key} is not a setting.{hint}")
+    if "config_dir" in values:
+        raise Misconfigured(
+            f"{path}: config_dir says where this file is, so set {variable('config_dir')}."
+        )
+    for key in (key for key, value in values.items() if isinstance(value, dict)):
+        raise Misconfigured(f"{path}: {key} takes a value, not a table. Write {key} = ...")
     return {key: _as_typed_in_a_shell(value) for key, value in values.items()}
 
 
 def _as_typed_in_a_shell(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value).strip()
 
 
 _current: Settings | None = None
