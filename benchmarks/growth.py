@@ -1,0 +1,134 @@
+"""Each cost at its usual size and at ten times that."""
+
+import itertools
+import re
+import socket
+import statistics
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+
+import requests
+
+from benchmarks.history import add_past_calls
+from benchmarks.rig import PASSWORD, alternately, megabytes, rig, timed, together
+from tests.support.programs import Postgres, Redis
+
+
+def compared(small, large):
+    return f"{small:.1f} ms and {large:.1f} ms ({large / small:.2f}x)"
+
+
+def stored_calls():
+    with ExitStack() as stack:
+        timings = []
+        for count in (100_000, 1_000_000):
+            portal = stack.enter_context(rig())
+            up = portal.installation.up()
+            chat = portal.chat()
+            up.stop()
+            add_past_calls(portal.installation.folder / "data/portal.db", count)
+            portal.installation.up()
+            timings.append(partial(portal.caller(chat).call, poll=True))
+        yield (
+            "Submit and poll, 100,000 and 1,000,000 stored calls",
+            compared(*alternately(*timings, 500)),
+        )
+
+
+def tools():
+    with rig() as portal:
+        portal.installation.up()
+        callers = [portal.caller(portal.chat(f"?tools={count}")) for count in (100, 1000)]
+        times = alternately(*(partial(caller.call, poll=True) for caller in callers), 500)
+        yield "Submit and poll, 100 and 1,000 tools", compared(*times)
+
+
+def sizes():
+    with rig() as portal:
+        portal.installation.up()
+        numbers = itertools.count()
+
+        def discover(count):
+            # The server writes its URL into each description, so every catalog is a new one.
+            url = f"{portal.server_url}?tools={count}&padding=3500&run={next(numbers)}"
+            return timed(lambda: portal.api.connect(url))
+
+        times = alternately(partial(discover, 200), partial(discover, 2000), 5)
+        yield "First discovery, 200 tools in 0.75 MB and 2,000 in 7.5 MB", compared(*times)
+        caller = portal.caller(portal.chat())
+        times = alternately(*(partial(caller.call, repeat=n) for n in (50_000, 500_000)), 9)
+        yield "A result of 0.8 MB and of 8 MB", compared(*times)
+
+
+def held_polls():
+    with rig() as portal, ExitStack() as stack:
+        up = portal.installation.up()
+        chat, url = portal.chat(), portal.installation.url
+        browser = requests.Session()
+        token = re.search(r'name="csrf_token" value="([^"]+)"', browser.get(f"{url}/sign-in").text)[
+            1
+        ]
+        form = {"email": "owner@example.com", "password": PASSWORD, "csrf_token": token}
+        browser.post(f"{url}/sign-in", form).raise_for_status()
+
+        def open_page():
+            assert browser.get(f"{url}/tools", allow_redirects=False).status_code == 200
+
+        request = (
+            f"GET /api/v1{chat.path}/events?after=1000&wait=30 HTTP/1.1\r\n"
+            f"Host: portal\r\nAuthorization: Bearer {portal.api.token}\r\n\r\n"
+        )
+        polls = []
+        for count in (0, 100, 1000):
+            while len(polls) < count:
+                polls.append(
+                    stack.enter_context(
+                        socket.create_connection(("127.0.0.1", portal.installation.port))
+                    )
+                )
+                polls[-1].sendall(request.encode())
+            time.sleep(3)
+            times = [timed(open_page) * 1000 for _ in range(300)]
+            assert not any(map(was_answered, polls)), "a poll was not held"
+            median, slow = statistics.median(times), statistics.quantiles(times, n=100)[98]
+            figures = (
+                f"median {median:.1f} ms, 99th percentile {slow:.0f} ms, {megabytes(up):.0f} MB"
+            )
+            yield f"The Tools page with {count:,} held polls", figures
+
+
+def was_answered(poll):
+    try:
+        poll.recv(1, socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def postgres():
+    """Workers are cut to 32 calls each, so that they are the limit and not this machine's CPU."""
+    with closing(Postgres(durable=True)) as server, closing(Redis()) as redis:
+        shared = {"DATABASE_URL": server.url(server.new_database()), "REDIS_URL": redis.url}
+        with rig(MCP_PORTAL_WORKER_THREADS="64", **shared) as portal:
+            portal.installation.start("web")
+            running = 0
+            for workers in (1, 2, 4):
+                for _ in range(workers - running):
+                    portal.installation.start("worker")
+                running = workers
+                time.sleep(4)
+                portal.installation.wait_until_ready()
+                first = portal.chat()
+                chats = [portal.api.chat(first.alias("tool0")) for _ in range(48 * workers)]
+                for chat in chats:
+                    chat.alias("tool0")
+                if workers == 1:
+                    times, whole = together(portal, chats[:16], 8)
+                    yield (
+                        "PostgreSQL, 16 callers, instant server",
+                        f"{len(times) / whole:.0f} calls/s",
+                    )
+                times, whole = together(portal, chats, 20, seconds=1)
+                label = f"PostgreSQL, calls of 1 s, workers: {workers}"
+                yield label, f"{len(times) / whole:.0f} calls/s of a possible {32 * workers}"

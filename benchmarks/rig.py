@@ -1,0 +1,125 @@
+"""A running portal in front of the fast server, and ways to time it."""
+
+import json
+import secrets
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+import psutil
+
+from tests.support.installation import Installation
+from tests.support.programs import eventually, free_port
+
+PASSWORD = "benchmark password"
+QUOTAS = ("CALLS_PER_MINUTE", "USER_CONCURRENCY", "SERVER_CONCURRENCY")
+NO_QUOTAS = {f"MCP_PORTAL_{name}": "0" for name in QUOTAS}
+
+
+class Rig:
+    def __init__(self, installation):
+        self.installation, port = installation, free_port()
+        self.server_url = f"http://127.0.0.1:{port}/mcp"
+        installation.start(command=[sys.executable, "-m", "benchmarks.fast_server", port])
+        eventually(
+            lambda: socket.create_connection(("127.0.0.1", port)), ignoring=[OSError]
+        ).close()
+        self.api = installation.user(password=PASSWORD)
+
+    def chat(self, query=""):
+        """A conversation whose first tool is always approved."""
+        chat = self.api.chat(self.api.connect(self.server_url + query))
+        assert chat.run("tool0", {"text": "first"}, always=True)["status"] == "completed"
+        return chat
+
+    def caller(self, chat):
+        return Caller(self.installation.port, self.api.token, chat)
+
+
+@contextmanager
+def rig(**variables):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Installation(Path(folder), **NO_QUOTAS | variables) as installation,
+    ):
+        yield Rig(installation)
+
+
+class Caller:
+    """One chat client on one kept-alive connection."""
+
+    def __init__(self, port, token, chat):
+        self._http, self._chat = HTTPConnection("127.0.0.1", port, timeout=60), chat
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self.close = self._http.close
+
+    def request(self, method, path, body=None):
+        self._http.request(
+            method, f"/api/v1{path}", body and json.dumps(body).encode(), self._headers
+        )
+        return json.loads(self._http.getresponse().read())
+
+    def call(self, poll=False, **more):
+        """Seconds until the result is back. Only a call that returns its own random text counts."""
+        text, path = secrets.token_hex(8), f"{self._chat.path}/calls"
+        body = {"tool": self._chat.alias("tool0"), "arguments": {"text": text, **more}}
+        began = time.perf_counter()
+        call = self.request("POST", path if poll else f"{path}?wait=30", body)
+        if poll:
+            call = self.request("GET", f"/calls/{call['id']}?wait=30")
+        seconds = time.perf_counter() - began
+        assert call["result"]["content"][0]["text"] == text * more.get("repeat", 1), call["status"]
+        return seconds
+
+
+def together(rig, chats, span, **arguments):
+    """A caller for each chat calls once, then for `span` s. Gives their times and the total."""
+
+    def keep_calling(chat):
+        with closing(rig.caller(chat)) as caller:
+            times = [caller.call(**arguments)]
+            while time.perf_counter() < began + span:
+                times.append(caller.call(**arguments))
+        return times
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(len(chats)) as pool:
+        times = [each for batch in pool.map(keep_calling, chats) for each in batch]
+    return times, time.perf_counter() - began
+
+
+def alternately(first, second, rounds):
+    """The median milliseconds of two timings, taken in turns so that noise falls on both."""
+    pairs = [(first(), second()) for _ in range(rounds + 1)][1:]
+    return [statistics.median(times) * 1000 for times in zip(*pairs, strict=True)]
+
+
+def timed(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def family(process):
+    return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+
+
+def megabytes(process):
+    """Proportional set size where the system has it, of a process and its children."""
+    sizes = [each.memory_full_info() for each in family(process)]
+    return sum(getattr(size, "pss", size.uss) for size in sizes) / 2**20
+
+
+def cpu_seconds(process):
+    """By the last word of each command line: up, web, worker; or redis."""
+    spent = {}
+    for each in family(process):
+        name = "redis" if "-server" in each.name() else each.cmdline()[-1]
+        spent[name] = spent.get(name, 0) + sum(each.cpu_times()[:2])
+    return spent
