@@ -1,0 +1,98 @@
+"""Runs the official client conformance suite through a running portal.
+
+python -m tests.conformance.run [PART OF A SCENARIO'S NAME]
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from tests.support.form_sign_in import signed_in_cookies
+from tests.support.installation import Installation
+from tests.support.programs import ROOT
+
+SUITE = ROOT / "tests/node_modules/@modelcontextprotocol/conformance"
+REVISIONS = ("2026-07-28", "2025-11-25")
+SERVICE_SCENARIOS = ("auth/client-credentials-basic", "auth/client-credentials-jwt")
+# These run and are counted like the rest, but their failure is no shortfall.
+OUT_OF_SCOPE = ("elicitation-sep1034-client-defaults",)
+# This scenario expects one fixed client ID, so it gets a portal of its own. Were the others to
+# use that ID, one of them would try to fetch it from a host that does not exist.
+SETTINGS = {
+    "auth/basic-cimd": {
+        "MCP_PORTAL_CLIENT_METADATA_URL": "https://conformance-test.local/client-metadata.json"
+    }
+}
+EMAIL, PASSWORD = "owner@example.com", "a long enough password"
+
+
+def plan():
+    """(group, scenario, the suite's options) for everything that is counted."""
+    for revision in REVISIONS:
+        required = yaml.safe_load((SUITE / f"requirements/{revision}.yaml").read_text())["client"]
+        yield from ((revision, name, ["--spec-version", revision, "--force"]) for name in required)
+    yield from (("client credentials", name, []) for name in SERVICE_SCENARIOS)
+
+
+@contextmanager
+def running_portal(variables):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Installation(Path(folder), MCP_PORTAL_HOOKS="tests.conformance.hooks", **variables) as host,
+    ):
+        token = host.user(EMAIL, password=PASSWORD).token
+        shared_file = str(host.write_servers())
+        host.up()
+        place = {"url": host.url, "folder": folder, "shared_file": shared_file}
+        cookies = signed_in_cookies(host.url, EMAIL, PASSWORD)
+        yield place | {"email": EMAIL, "token": token, "cookies": cookies}
+
+
+def passes(portal, group, name, options):
+    """By the suite's own verdict, for which a warning is a failure too."""
+    kind = {"signs_in": name.startswith("auth/"), "service": name in SERVICE_SCENARIOS}
+    client = f"{sys.executable} -m tests.conformance.client"
+    command = ["node", SUITE / "dist/index.js", "client", "--command", client, "--timeout", "90000"]
+    done = subprocess.run(
+        [*command, "--scenario", name, *options],
+        env=os.environ | {"PORTAL_UNDER_TEST": json.dumps(portal | kind)},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    passed = done.returncode == 0 and "OVERALL: PASSED" in done.stderr
+    # Where a scenario expects a refusal, a crash must not pass for one.
+    passed &= "Traceback" not in done.stderr and "internal_error" not in done.stderr
+    if not passed and name not in OUT_OF_SCOPE:
+        print(done.stdout, done.stderr)
+    print("pass" if passed else "FAIL", group, name, flush=True)
+    return passed
+
+
+def main(only=""):
+    if not SUITE.exists():
+        sys.exit("The conformance suite is not installed. Run: npm install --prefix tests")
+    runs, outcomes = [run for run in plan() if only in run[1]], {}
+    for variables in ({}, *SETTINGS.values()):
+        if batch := [run for run in runs if SETTINGS.get(run[1], {}) == variables]:
+            with running_portal(variables) as portal:
+                outcomes |= {run[:2]: passes(portal, *run) for run in batch}
+    for group in dict.fromkeys(run[0] for run in runs):
+        passed = {name: outcome for (of, name), outcome in outcomes.items() if of == group}
+        excused = [name for name in OUT_OF_SCOPE if passed.get(name) is False]
+        note = f" (out of scope: {', '.join(excused)})" if excused else ""
+        print(f"{group}: {sum(passed.values())} of {len(passed)}{note}")
+    shortfall = [name for (_, name), ok in outcomes.items() if not ok and name not in OUT_OF_SCOPE]
+    sys.exit(1 if shortfall or not outcomes else 0)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the portal is stopped too
+    main(*sys.argv[1:])
