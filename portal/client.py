@@ -1,6 +1,7 @@
 """A blocking client for chat applications. It needs `requests` and `simplejson`, and no more."""
 
 import hashlib
+import logging
 import math
 import random
 import time
@@ -12,6 +13,8 @@ from urllib.parse import quote
 
 import requests
 import simplejson
+
+log = logging.getLogger(__name__)
 
 Provider = Literal["openai", "openai-responses", "anthropic", "gemini"]
 JsonObject = dict[str, Any]
@@ -195,7 +198,10 @@ class Conversation:
         limit: int | None = None,
     ) -> list[Any]:
         query = {"format": provider, "q": search, "limit": limit, "wait": _LONG_POLL}
-        return list(self.portal.request("GET", f"{self._path}/tools", **query)["tools"])
+        listed = self.portal.request("GET", f"{self._path}/tools", **query)
+        for each in listed["unavailable"]:
+            log.warning("The connection %(connection)s gave no tools: %(status)s.", each)
+        return list(listed["tools"])
 
     def submit(self, tool: str, arguments: JsonObject | str, key: str | None = None) -> Call:
         """`arguments` may be the model's JSON text. A repeated `key` gives the first call."""

@@ -11,6 +11,8 @@ from portal.base.errors import Invalid
 MAX_BYTES = 2 << 20
 MAX_DEPTH = 32
 CODE = "invalid_config"
+# Left on by copying from a README or a chat. No line of JSON can look like this.
+_CODE_FENCE = re.compile(r"^ {0,8}```\w* *$", re.MULTILINE)
 _PARSE_ERROR = re.compile(r"Parse error at offset (\d+): (.*)")
 
 
@@ -39,7 +41,7 @@ def read_config(data: bytes) -> Any:
         raise Invalid("The file is not UTF-8 text. Save it as UTF-8.", CODE) from None
     if "\x00" in text:  # The parser would take it for the end of the file.
         raise Invalid("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", CODE)
-    text = re.sub(r"\r\n?", "\n", text)
+    text = _CODE_FENCE.sub("", re.sub(r"\r\n?", "\n", text))
     decode = _Decoder(
         parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS,
         number_mode=rapidjson.NM_NONE,

@@ -15,6 +15,7 @@ from portal.base.jsontext import JsonObject
 from portal.rules.schemas.graph import REFERENCES, reference_targets
 
 MAX_PARTS = 3000
+_CHARACTERS_IN_A_PART = 100
 MAX_ENUM = 500
 MAX_NOTE = 500
 # Tried in turn, until the schema fits in MAX_PARTS with its references written out.
@@ -46,6 +47,7 @@ def plain_schema(schema: Any, constraints: frozenset[str] = CONSTRAINTS) -> Json
 class _Writer:
     def __init__(self, root: JsonObject, constraints: frozenset[str]) -> None:
         self._root, self._constraints, self._parts = root, constraints, 0
+        self._own: dict[int, JsonObject] = {}
 
     @cached_property
     def _targets(self) -> dict[int, JsonObject]:
@@ -58,12 +60,13 @@ class _Writer:
         return {"type": "object", "properties": {}} | {k: root[k] for k in kept if k in root}
 
     def _write(self, schema: Any, depth: int, within: tuple[int, ...]) -> JsonObject:
-        self._parts += 1
-        if self._parts > MAX_PARTS:
-            raise _TooLarge
+        self._count(1)
         if not isinstance(schema, dict):
             return {}
-        plain = self._own_keywords(schema)
+        if id(schema) not in self._own:
+            self._own[id(schema)] = self._own_keywords(schema)
+        plain = dict(self._own[id(schema)])
+        self._count(len(str(plain)) // _CHARACTERS_IN_A_PART)
         if within.count(id(schema)) > 1 or len(within) > 100:
             return _completed(_noted(plain, "Has the same shape as the value that encloses it."))
         within = (*within, id(schema))
@@ -77,6 +80,11 @@ class _Writer:
         for part in parts:
             plain = _merged(plain, self._write(part, depth, within))
         return _completed(plain)
+
+    def _count(self, parts: int) -> None:
+        self._parts += parts
+        if self._parts > MAX_PARTS:
+            raise _TooLarge
 
     def _own_keywords(self, schema: JsonObject) -> JsonObject:
         plain: JsonObject = {}
@@ -96,11 +104,9 @@ class _Writer:
     def _contents(self, schema: JsonObject, depth: int, within: tuple[int, ...]) -> JsonObject:
         plain: JsonObject = {}
         if isinstance(properties := schema.get("properties"), dict):
-            plain["properties"] = {
-                name: self._write(each, depth, within)
-                for name, each in properties.items()
-                if each is not False
-            }
+            self._count(sum(map(len, properties)) // _CHARACTERS_IN_A_PART)
+            named = {name: self._write(each, depth, within) for name, each in properties.items()}
+            plain["properties"] = {k: v for k, v in named.items() if properties[k] is not False}
         others = schema.get("additionalProperties")
         if isinstance(others, bool | dict) and "patternProperties" not in schema:
             plain["additionalProperties"] = (

@@ -17,9 +17,10 @@ MAX_STEPS = 20_000_000
 MAX_VALUE_DEPTH = 128
 _BIG_NUMBER_STEPS = 100
 _PYTHON_STEPS = 40
-_ERROR_STEPS = 100
+_ERROR_STEPS = 150
 _KEPT_TRANSITIONS = 2000
 _NOT_CHECKED = {"description", "title", "default", "examples", "$comment"}
+_LIST_NAMES = {"required", "dependentRequired", "dependencies"}
 _ARITHMETIC = ("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
@@ -43,6 +44,7 @@ class _Position:
     counts: Counter[Node] = field(default_factory=Counter)  # with those applied in place
     applications: int = 0
     steps: int = 0
+    errors: int = 0
     pattern_states: int = 0
     arithmetic: int = 0
     uniqueness: int = 0
@@ -54,6 +56,7 @@ class Estimator:
     def __init__(self, nodes: list[Node]) -> None:
         self._root = nodes[0]
         self._steps = {node: _own_steps(node) for node in nodes}
+        self._errors = {node: _most_errors(node) for node in nodes}
         self._start: _Position | None = None
         self._kept = 0
 
@@ -96,7 +99,7 @@ class Estimator:
             effort.big_numbers += 1 + digits // 50
             effort.checking += (here.steps + here.arithmetic) * (_BIG_NUMBER_STEPS + digits)
         effort.checking += here.steps + here.applications * width
-        effort.explaining += here.steps * 10 + here.applications * (_ERROR_STEPS + size * 10)
+        effort.explaining += here.steps * 10 + here.errors * (_ERROR_STEPS + size * 10)
         if effort.checking > MAX_STEPS:
             raise TooMuchWork
         return size
@@ -124,6 +127,7 @@ class Estimator:
         for node, count in here.counts.items():
             here.applications += count
             here.steps += count * self._steps[node]
+            here.errors += count * self._errors[node]
             here.pattern_states += count * sum(map(states, patterns_of(node)))
             here.arithmetic += count * 20 * ("multipleOf" in node.schema)
             here.uniqueness += count * ("uniqueItems" in node.schema)
@@ -155,6 +159,11 @@ def _own_steps(node: Node) -> int:
         elif key not in HOLDS_SCHEMAS and key not in _NOT_CHECKED:
             steps += _size(value)
     return steps
+
+
+def _most_errors(node: Node) -> int:
+    keywords = node.schema.keys() - _NOT_CHECKED
+    return len(keywords) + sum(_size(node.schema[key]) for key in keywords & _LIST_NAMES)
 
 
 def _size(value: Any) -> int:

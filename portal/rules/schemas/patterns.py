@@ -12,6 +12,8 @@ LINEAR_TIME = jsonschema_rs.RegexOptions(size_limit=4 << 20)
 # For all the patterns of one schema, in states. Compiling a state takes about a microsecond.
 COMPILE_BUDGET = 400_000
 _STATES_IN_A_UNICODE_CLASS = 400
+_STATES_IN_A_WIDE_CLASS = 30
+_WIDE_CLASS = re.compile(r"(?<!\\)\.|\[\^|\\[sSDWux]|[^ -~]")
 _SETUP_STATES = 200
 _MAX_LENGTH = 2000
 _TOKEN = re.compile(r"\\[pPu]\{\w*\}|\\.|\[(?:\\.|[^\]\\])*\]|\{(\d*),?(\d*)\}|.", re.DOTALL)
@@ -56,7 +58,8 @@ def skip_unsafe_patterns(nodes: list[Node], budget: int) -> None:
 def _compile_cost(pattern: str) -> int:
     if len(pattern) > _MAX_LENGTH:
         return COMPILE_BUDGET + 1
-    each = _STATES_IN_A_UNICODE_CLASS if "\\p" in pattern.lower() else 1
+    wide = _STATES_IN_A_WIDE_CLASS if _WIDE_CLASS.search(pattern) else 1
+    each = _STATES_IN_A_UNICODE_CLASS if "\\p" in pattern.lower() else wide
     return _SETUP_STATES + states(pattern) * each
 
 

@@ -13,6 +13,7 @@ from portal.rules.config_text import MAX_BYTES, read_config
     [
         '{"url": "https://a.example//b", "n": [1]}',
         '\ufeff{\r\n"url": "https://a.example//b",\r\n"n": [1]\r\n}\r\n',
+        '```json\n{"url": "https://a.example//b", "n": [1]}\n```\n',
         '// work\r{"url": /* é */ "https://a.example//b", "n": [1,],} // end',
         '{"url": "https://a.example//b", "n": [1], "n": [1]}',
     ],

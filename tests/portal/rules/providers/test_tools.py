@@ -52,6 +52,11 @@ AWKWARD = {
     "odd_names": (having(**{"$filter": TEXT}) | {"required": ["$filter"]}, {"$filter": ""}),
     "keyed": ({"patternProperties": {"^x": TEXT}, "additionalProperties": False}, {"x1": ""}),
     "numbers": (having(a={"minimum": Decimal("0.10"), "maximum": Decimal("1e400")}), {"a": 1}),
+    "wordy": (
+        having(**{f"a{n}": {"$ref": "#/$defs/a"} for n in range(500)})
+        | {"$defs": {"a": {"description": "long " * 10_000}}},
+        {"a1": 1},
+    ),
     "doubling": (doubling(8), {"a": {"b": {}}}),
 }
 

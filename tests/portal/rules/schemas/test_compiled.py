@@ -142,6 +142,11 @@ def test_large_and_deep_values_of_an_ordinary_schema_are_checked():
     assert len(fields(tree, {"kids": [{"n": "x"}] * 100})) == MAX_PROBLEMS
 
 
+def test_a_value_with_millions_of_errors_gets_its_first():
+    schema = {"items": {"required": [str(n) for n in range(1000)]}}
+    assert fields(schema, [{}] * 1500) == ["0.0"]
+
+
 KEYWORDS = st.sampled_from(
     [
         "$ref",

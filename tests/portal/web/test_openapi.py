@@ -1,0 +1,108 @@
+import socket
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from openapi_spec_validator import OpenAPIV31SpecValidator
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from portal.web.api import routing
+from tests.support.programs import ROOT
+
+EXAMPLES = 8
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+
+
+@pytest.fixture
+def document(site):
+    return site.browser().get("/api/v1/openapi.json").json
+
+
+def test_the_document_is_valid_and_has_every_route(site, document):
+    OpenAPIV31SpecValidator(document).validate()
+    served = [rule for rule in site.app.url_map.iter_rules() if rule.rule.startswith("/api/v1/")]
+    assert sum(map(len, document["paths"].values())) == len(served)
+
+
+def test_the_manual_lists_every_route_that_is_not_for_administrators(document):
+    manual = (ROOT / "docs/api.md").read_text("utf-8")
+    paths = [path for path in document["paths"] if not path.startswith("/admin")]
+    assert [path for path in paths if f" {path}`" not in manual] == []
+
+
+@pytest.fixture
+def host(site):
+    return site.person("host@example.com", is_admin=True, is_host_admin=True)
+
+
+@pytest.fixture
+def real_ids(site, host, teammate, worker, serve, monkeypatch):
+    """Rows for generated requests to find. Afterwards nothing can leave this process."""
+    remote = serve()
+    site.share(remote.url)
+    connection = host.connect(remote.url)
+    chat = host.chat(connection, "mcp_shared")
+    waiting = [chat.submit() for _ in range(3)]
+    done = chat.run(always=True)
+    worker.stop()
+    webhook = host.ok("POST", "/admin/webhooks", {"url": remote.url})
+    ids = {
+        "slug": [connection["id"], "shared"],
+        "conversationId": [chat.id],
+        "callId": [each["id"] for each in (done, *waiting)],
+        "webhookId": [webhook["id"]],
+        "deliveryId": [host.ok("POST", f"/admin/webhooks/{webhook['id']}/test")["id"]],
+        "userId": [teammate.user.id],
+    }
+
+    def refuse(*_, **__):
+        raise OSError("Generated addresses are never contacted.")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket, "create_connection", refuse)
+    monkeypatch.setattr(routing, "MAX_WAIT", 0)
+    return ids
+
+
+def fuzz(operation, mode, token, real_ids):
+    """Gives the statuses that it saw."""
+    statuses = set()
+
+    @settings(
+        max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    )
+    @given(operation.as_strategy(generation_mode=mode), st.data())
+    def run(case, data):
+        for name in case.path_parameters.keys() & real_ids.keys():
+            options = [*real_ids[name], case.path_parameters[name]]
+            case.path_parameters[name] = data.draw(st.sampled_from(options))
+        # With a user's own token, a generated name would only ever be refused.
+        headers = {"Authorization": f"Bearer {token}", "X-Portal-User": ""}
+        statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
+
+    run()
+    return statuses
+
+
+def test_generated_requests_get_no_server_error_and_no_undocumented_reply(site, host, real_ids):
+    schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", site.app)
+    operations = [result.ok() for result in schema.get_all_operations()]
+    # What deletes or shuts out comes last, so that the others find rows to work on.
+    operations.sort(key=lambda each: (each.method == "delete", each.path.startswith("/admin")))
+    only_refused = []
+    for operation in operations:
+        if min(fuzz(operation, schemathesis.GenerationMode.POSITIVE, host.token, real_ids)) >= 400:
+            only_refused.append(operation.label)
+        if operation.body or operation.query:
+            fuzz(operation, schemathesis.GenerationMode.NEGATIVE, host.token, real_ids)
+    print("Only refusals were seen from", only_refused)
+    assert len(only_refused) < len(operations) / 3
+    assert len(operations) == len(routing.ROUTES) - 1  # It leaves out the document's own route.
+    assert host.send("GET", "/admin/webhooks").status == 200, "the run locked itself out"
