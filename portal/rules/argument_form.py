@@ -14,6 +14,7 @@ from portal.base import jsontext
 from portal.base.errors import Invalid, PortalError
 from portal.base.jsontext import JsonObject
 from portal.rules import schema_outline, unseen
+from portal.rules.json_layout import laid_out
 
 Kind = Literal["text", "number", "switch", "choice", "json"]
 
@@ -63,6 +64,10 @@ class Field:
         )
 
     @property
+    def hides_characters(self) -> bool:
+        return self.kind == "text" and bool(unseen.HIDDEN.search(unseen.unspell(self.text)))
+
+    @property
     def padded(self) -> bool:
         """Spaces or line ends at either end, which a text box does not show."""
         return self.kind == "text" and self.text != self.text.strip()
@@ -109,7 +114,7 @@ def read(
 
 
 def json_text(value: Any) -> str:
-    return unseen.escape_json(jsontext.pretty(value))
+    return unseen.escape_json(laid_out(value))
 
 
 def read_json(text: str, max_depth: int) -> JsonObject:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from portal.base import jsontext
+from portal.rules.json_layout import laid_out
 
 _ABSENT: Any = object()
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
@@ -44,12 +44,12 @@ def _walk(path: tuple[str | int, ...], before: Any, after: Any) -> Iterator[Chan
         for index, pair in enumerate(zip(before, after, strict=True)):
             yield from _walk((*path, index), *pair)
     elif before is _ABSENT:
-        yield Change(path, None, [Piece(jsontext.pretty(after), True)])
+        yield Change(path, None, [Piece(laid_out(after), True)])
     elif after is _ABSENT:
-        yield Change(path, [Piece(jsontext.pretty(before), True)], None)
+        yield Change(path, [Piece(laid_out(before), True)], None)
     else:
         if not (isinstance(before, str) and isinstance(after, str)):
-            before, after = jsontext.pretty(before), jsontext.pretty(after)
+            before, after = laid_out(before), laid_out(after)
         if before != after:
             yield Change(path, *_mark(before, after))
 

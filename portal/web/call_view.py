@@ -10,12 +10,15 @@ from portal.base.jsontext import JsonObject
 from portal.models.calls import Call
 from portal.rules import differences, unseen
 from portal.rules.call_states import NEXT
+from portal.rules.json_layout import laid_out
 from portal.web.live import version_of
 
 # A list shows this much of a call's arguments. A call with more is approved on its own page.
 GLANCE_ARGUMENTS = 8
 GLANCE_LENGTH = 300
 GLANCE_LINES = 8
+# A timeline does not read a longer result, since it draws many calls at once.
+GLANCE_RESULT = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Value:
 def value_of(name: str, value: Any) -> Value:
     if isinstance(value, str):
         return Value(name, value, is_text=True)
-    return Value(name, jsontext.pretty(value), is_text=False)
+    return Value(name, laid_out(value), is_text=False)
 
 
 def at_a_glance(value: Value) -> Value:
@@ -88,6 +91,10 @@ class CallView:
     def definition_changes(self) -> list[differences.Change]:
         previous = self.call.previous_definition_id
         return differences.between(definition(previous), self.definition) if previous else []
+
+    @property
+    def large_result(self) -> bool:
+        return len(self.call.result or "") > GLANCE_RESULT
 
     @cached_property
     def result(self) -> JsonObject | None:

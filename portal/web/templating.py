@@ -12,6 +12,7 @@ from portal.access.calls import count_awaiting_decision
 from portal.base import jsontext
 from portal.base.errors import PortalError
 from portal.rules import unseen
+from portal.rules.json_layout import laid_out
 
 _EMOJI_STYLE = re.compile("(?<=[\u2100-\u2bff\U0001f000-\U0001faff])\ufe0f")
 
@@ -25,7 +26,7 @@ def install(app: Flask) -> None:
         counted=counted,
         from_json=jsontext.loads,
         message_for=message_for,
-        pretty_json=jsontext.pretty,
+        pretty_json=laid_out,
         readable=readable,
         spelled=unseen.spell,
         thousands="{:,}".format,

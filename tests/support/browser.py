@@ -35,7 +35,7 @@ def watched_context(browser, **options):
         yield context
     finally:
         context.close()
-    assert not errors
+    assert not errors, "\n".join(errors)
 
 
 def sign_in(page, base_url, email, password):

@@ -20,9 +20,9 @@ from portal.actions.call_changes import Overtaken
 from portal.actions.standing import Always
 from portal.actions.submit import arguments_text
 from portal.actions.waiting_calls import review
-from portal.base import jsontext
 from portal.base.errors import Invalid, NotFound, PortalError
 from portal.models.calls import Call
+from portal.rules import unseen
 from portal.rules.call_states import Status
 from portal.web.argument_editor import Editor
 from portal.web.call_view import CallView
@@ -65,7 +65,7 @@ def preview(actor: Actor, call_id: str) -> ResponseReturnValue:
     except PortalError as error:
         editor.refused(error)
     return {
-        "errors": editor.errors,
+        "errors": {key: unseen.spell(said) for key, said in editor.errors.items()},
         "edits": get_template_attribute("calls/editor.html", "edits")(editor),
         "matches": get_template_attribute("calls/editor.html", "matches")(editor),
     }
@@ -117,11 +117,11 @@ def acknowledge(actor: Actor, call_id: str) -> ResponseReturnValue:
 
 @page("/calls/<call_id>/result.json", Permission.USER)
 def result(actor: Actor, call_id: str) -> Response:
-    found = CallView(access_own_call(actor, call_id)).result
+    found = access_own_call(actor, call_id).result
     if found is None:
         raise NotFound("This call has no result.")
     headers = {"Content-Disposition": 'attachment; filename="result.json"'}
-    return Response(jsontext.pretty(found), mimetype="application/json", headers=headers)
+    return Response(found, mimetype="application/json", headers=headers)
 
 
 def typed(name: str) -> str:
@@ -143,7 +143,8 @@ def _always() -> Always | None:
         raise Invalid("Nothing was approved. Tick the arguments that later calls must share.")
     if lifetime not in LIFETIMES:
         raise Invalid("Choose one of the listed durations.")
-    return Always(form.getlist("match") if limited else (), int(lifetime) if lifetime else None)
+    names = [unseen.unspell(name) for name in form.getlist("match") if limited]
+    return Always(names, int(lifetime) if lifetime else None)
 
 
 def _back_to(actor: Actor, call_id: str) -> ResponseReturnValue:

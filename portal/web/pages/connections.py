@@ -112,7 +112,7 @@ def _card(actor: Actor, linked: Linked, tool_count: int) -> JsonObject:
 
 
 def _draw_list(template: str, actor: Actor) -> ResponseReturnValue:
-    connections = visible_connections(actor)
+    connections = sorted(visible_connections(actor), key=lambda each: each.spec.name.casefold())
     counts = tool_counts(connections)
     cards = [_card(actor, each, counts[each.link.id]) for each in connections]
     version = version_of([(card["spec"].slug, card["version"]) for card in cards])

@@ -26,6 +26,7 @@ def choose(actor: Actor, conversation_id: str) -> str:
         jsontext.loads(conversation.local_tools),
     )
     groups = [_group(actor, each) for each in visible_connections(actor)]
+    groups.sort(key=lambda group: (not group["tools"], group["linked"].spec.name.casefold()))
     offered = {ALL, *(tool["name"] for tool in local), *(group["name"] for group in groups)}
     offered |= {each.tool.name for group in groups for each in group["tools"]}
     return render_template(

@@ -1,13 +1,11 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from portal.base import jsontext
 from portal.base.errors import PortalError
 from portal.rules import argument_form, schema_outline, unseen
 from tests.support.json_values import texts, values
-
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 SCHEMA = {
     "type": "object",
@@ -58,13 +56,11 @@ def test_choices_that_look_alike_are_told_apart():
     assert by_name({"size": True})["size"].kind == "switch"
 
 
-@seeded
 @given(proposals)
 def test_an_untouched_form_gives_exactly_the_proposal(arguments):
     assert jsontext.dumps(edit(arguments)) == jsontext.dumps(arguments)
 
 
-@seeded
 @given(proposals, texts)
 def test_an_edit_changes_its_own_argument_alone(arguments, text):
     arguments = arguments | {"title": "old"}
@@ -72,7 +68,6 @@ def test_an_edit_changes_its_own_argument_alone(arguments, text):
     assert jsontext.dumps(edited) == jsontext.dumps(arguments | {"title": text})
 
 
-@seeded
 @given(proposals)
 def test_no_control_hides_a_character_and_the_json_view_reads_back(arguments):
     shown = argument_form.json_text(arguments)
@@ -81,7 +76,6 @@ def test_no_control_hides_a_character_and_the_json_view_reads_back(arguments):
     assert jsontext.dumps(posted) == jsontext.dumps(arguments)
 
 
-@seeded
 @given(
     st.dictionaries(st.sampled_from(["type", "enum", "$ref", "anyOf", "oneOf", "format"]), values)
 )

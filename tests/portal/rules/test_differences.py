@@ -1,11 +1,9 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 from portal.base import jsontext
 from portal.rules.differences import between
 from tests.support.json_values import texts, values
-
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def marked(pieces):
@@ -53,14 +51,12 @@ def test_a_long_rewrite_is_one_change():
     assert [piece.changed for piece in change.after] == [False, True, False]
 
 
-@seeded
 @given(values, values)
 def test_there_is_a_change_exactly_when_the_json_differs(before, after):
     assert between(before, before) == []
     assert bool(between(before, after)) == (jsontext.digest(before) != jsontext.digest(after))
 
 
-@seeded
 @given(texts, texts)
 def test_the_pieces_spell_out_both_texts_and_agree_where_unmarked(before, after):
     for change in between(before, after):

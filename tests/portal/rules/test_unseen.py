@@ -2,13 +2,11 @@ import sys
 import unicodedata
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 from portal.base import jsontext
 from portal.rules import unseen
 from tests.support.json_values import texts, values
-
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def test_every_control_format_and_odd_space_character_is_hidden():
@@ -35,14 +33,12 @@ def test_a_marker_past_the_last_character_stays_text():
     assert unseen.unspell("⟦U+110000⟧") == "⟦U+110000⟧"
 
 
-@seeded
 @given(texts)
 def test_spelled_text_hides_nothing_and_reads_back(text):
     assert not unseen.HIDDEN.search(unseen.spell(text))
     assert unseen.unspell(unseen.spell(text)) == text
 
 
-@seeded
 @given(values)
 def test_escaped_json_hides_nothing_and_means_the_same(value):
     escaped = unseen.escape_json(jsontext.pretty(value))

@@ -23,7 +23,7 @@ async function preview(form) {
   form.querySelector("[data-edits]").innerHTML = seen.edits;
   const matches = form.querySelector("[data-matches]");
   if (!matches || !seen.matches) return;
-  const ticked = new FormData(form).getAll("match");
+  const ticked = [...matches.querySelectorAll(":checked")].map((box) => box.value);
   matches.innerHTML = seen.matches;
   for (const box of matches.querySelectorAll("input")) box.checked = ticked.includes(box.value);
 }
@@ -43,6 +43,14 @@ document.addEventListener("input", ({ target }) => {
   if (!target.form.dataset.preview) return;
   clearTimeout(timer);
   timer = setTimeout(preview, 250, target.form);
+});
+
+// "Only with these same values" and no value ticked would be no limit at all.
+document.addEventListener("change", ({ target }) => {
+  const dialog = target.closest("#always");
+  if (!dialog) return;
+  const limited = dialog.querySelector("[value=matching]").checked;
+  dialog.querySelector("[name=always]").disabled = limited && !dialog.querySelector("[name=match]:checked");
 });
 
 document.addEventListener("toggle", growAll, true);

@@ -45,7 +45,7 @@ function follow(region) {
     if (reply.status >= 500) throw new Error(reply.statusText);
     if (reply.status === 204) return;
     // Signed out, or no longer there: the page itself explains which.
-    if (!reply.ok) return location.assign(region.dataset.page ?? location.href);
+    if (!reply.ok) return region.dataset.page ? location.assign(region.dataset.page) : location.reload();
     const parsed = document.createElement("template");
     parsed.innerHTML = await reply.text();
     const focused = document.activeElement;
