@@ -37,7 +37,7 @@ def page(new_page):
 
 
 @pytest.fixture
-def visit(new_page, live):
+def visit(live, new_page):
     """Opens a path of the live portal, signed in as the given person."""
 
     def open_as(person, path, **options):

@@ -10,6 +10,8 @@ PHONE = {"width": 375, "height": 740}
 
 # Chromium logs a refused form or a missing page as an error, though the page handled it.
 _REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 4\d\d")
+# A page goes on polling while the test stops its server.
+_POLL = re.compile(r"/live\?|/approvals/count$")
 
 _RUN_AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violations.map(
     (each) => `${each.id} (${each.impact}): ${each.nodes.slice(0, 3).map((node) => node.html)}`
@@ -25,8 +27,9 @@ def watched_context(browser, **options):
 
     def note(message):
         url = message.location.get("url", "")
-        expected = _REFUSAL.match(message.text) and "/static/" not in url
-        if message.type == "error" and not expected:
+        refused = _REFUSAL.match(message.text) and "/static/" not in url
+        outlived = "net::ERR_" in message.text and _POLL.search(url)
+        if message.type == "error" and not (refused or outlived):
             errors.append(f"{url}: {message.text}")
 
     context.on("console", note)

@@ -16,9 +16,11 @@ function showErrors(form, errors) {
 async function preview(form) {
   const mine = ++latest;
   const body = new URLSearchParams(new FormData(form));
-  const reply = await fetch(form.dataset.preview, { method: "POST", body, redirect: "manual" }).catch(() => null);
-  const seen = reply?.ok && (await reply.json());
-  if (!seen || mine !== latest) return;
+  const asked = fetch(form.dataset.preview, { method: "POST", body, redirect: "manual" });
+  const seen = await asked.then((reply) => reply.json()).catch(() => null);
+  if (mine !== latest) return;
+  // No difference is better than one that no longer matches the fields.
+  if (!seen) return form.querySelector("[data-edits]").replaceChildren();
   showErrors(form, seen.errors);
   form.querySelector("[data-edits]").innerHTML = seen.edits;
   const matches = form.querySelector("[data-matches]");

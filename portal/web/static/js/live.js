@@ -88,8 +88,8 @@ function showWaiting(count) {
 }
 
 async function countWaiting() {
-  const reply = await fetch("/approvals/count", { redirect: "manual" }).catch(() => null);
-  if (reply?.ok) showWaiting((await reply.json()).waiting);
+  const counted = await fetch("/approvals/count", { redirect: "manual" }).then((reply) => reply.json()).catch(() => null);
+  if (counted) showWaiting(counted.waiting);
 }
 
 document.querySelectorAll("[data-live]").forEach(follow);
