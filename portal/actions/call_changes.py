@@ -121,12 +121,13 @@ def _announce(call: Call, old: str | None, seq: int, by: str) -> None:
         error=call.error_code,
     )
     announce_call(call, seq)
-    if status == Status.QUEUED:
-        queue.enqueue(queue.Lane.CALLS, CALL_JOB, call.id)
     topics = [call.conversation_id]
     if old is not None and status not in (Status.QUEUED, Status.RUNNING):
         topics.append(call.id)
     if Status.PENDING_APPROVAL in (old, status):
         # Inboxes wait on the tenant, since a second person's changes with other people's calls.
         topics.append(tenant_id)
-    queue.wake(*topics)
+    if status == Status.QUEUED:
+        queue.enqueue(queue.Lane.CALLS, CALL_JOB, call.id, waking=topics)
+    else:
+        queue.wake(*topics)

@@ -23,10 +23,6 @@ ACKNOWLEDGMENT = record(note=nullable(text(2000)), finding=nullable(choice(FINDI
 _REJECTION, _ACKNOWLEDGMENT = Checker(REJECTION), Checker(ACKNOWLEDGMENT)
 
 
-def cancel_topic(call_id: str) -> str:
-    return f"cancel-{call_id}"
-
-
 def approve(
     actor: Actor, call_id: str, arguments: JsonObject | None = None, always: Always | None = None
 ) -> Call:
@@ -94,7 +90,7 @@ def withdraw(call: Call, by: str) -> bool:
     said = "The call was cancelled while it ran. Check whether the server carried it out."
     changed = try_change(call, Status.UNCERTAIN, by, error_code="cancelled", error_message=said)
     if changed:
-        queue.wake(cancel_topic(call.id))
+        queue.interrupt(call.id)
     return changed
 
 

@@ -2,16 +2,18 @@
 
 import json
 import logging
+import os
 import time
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from portal.base.database import after_commit
+from portal.base.redis_line import Command, Line
 from portal.base.settings import settings
 
 log = logging.getLogger(__name__)
@@ -19,9 +21,10 @@ log = logging.getLogger(__name__)
 SOCKET_TIMEOUT = 3
 JOB_LIFETIME = 3600
 JOB_KEY = "rq:job:"
+WAKE_CHANNEL = "portal:wake"
+INTERRUPT_CHANNEL = "portal:interrupt"
 WORKERS_KEY = "portal:workers"
 WORKER_SILENCE = 10
-_PAUSE_AFTER_FAILURE = 0.5
 _paused_until = 0.0
 
 
@@ -53,44 +56,49 @@ def _client(url: str) -> redis.Redis:
     )
 
 
-def channel() -> str:
-    return "portal:wake"
+@lru_cache(maxsize=4)
+def _line(to: redis.Redis, pid: int) -> Line:
+    """`pid` keeps a forked process off its parent's socket."""
+    return Line(to)
 
 
-def enqueue(lane: Lane, job: str, row_id: str) -> None:
+def enqueue(lane: Lane, job: str, row_id: str, waking: Sequence[str] = ()) -> None:
     """After the commit, have a worker run the `@job` function of that name on a row's id.
 
     This writes the least that RQ reads as a job. Its id follows from its work, so a job that is
-    enqueued again while it waits runs once.
+    enqueued again while it waits runs once. `waking` is a `wake` in the same write.
     """
     job_id = f"{job.rpartition('.')[2]}-{row_id}"
     data = json.dumps([job, None, [row_id], {}])
-    after_commit(
-        lambda: _send(
-            ("HSET", JOB_KEY + job_id, "data", data, "origin", str(lane), "status", "queued"),
-            ("EXPIRE", JOB_KEY + job_id, JOB_LIFETIME),
-            ("RPUSH", lane.key, job_id),
-        )
-    )
+    commands: list[Command] = [
+        ("HSET", JOB_KEY + job_id, "data", data, "origin", str(lane), "status", "queued"),
+        ("EXPIRE", JOB_KEY + job_id, JOB_LIFETIME),
+        ("RPUSH", lane.key, job_id),
+    ]
+    if waking:
+        commands.append(("PUBLISH", WAKE_CHANNEL, " ".join(waking)))
+    after_commit(lambda: _send(*commands))
 
 
 def wake(*topics: str) -> None:
     """After the commit, wake whoever waits on any of these row ids, in every process."""
-    after_commit(lambda: _send(("PUBLISH", channel(), " ".join(topics))))
+    after_commit(lambda: _send(("PUBLISH", WAKE_CHANNEL, " ".join(topics))))
 
 
-def _send(*commands: tuple[Any, ...]) -> None:
+def interrupt(call_id: str) -> None:
+    """After the commit, tell the worker that runs this call to break it off."""
+    after_commit(lambda: _send(("PUBLISH", INTERRUPT_CHANNEL, call_id)))
+
+
+def _send(*commands: Command) -> None:
     global _paused_until
     if time.monotonic() < _paused_until:
         return
     try:
-        pipeline = client().pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        pipeline.execute()
+        _line(client(), os.getpid()).tell(*commands)
     except redis.TimeoutError:
         # A Redis that hangs would otherwise cost every request a whole timeout.
-        _paused_until = time.monotonic() + _PAUSE_AFTER_FAILURE + SOCKET_TIMEOUT
+        _paused_until = time.monotonic() + SOCKET_TIMEOUT
     except redis.RedisError as error:
         log.debug("Redis did not take a wake-up: %s", type(error).__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from portal.actions.decisions import cancel_topic
 from portal.actions.running import renew_leases, was_withdrawn
+from portal.base import queue
 from portal.base.settings import settings
-from portal.base.waiting import listening
+from portal.base.subscriber import Subscriber
 from worker.jobs.registry import every
 
 
@@ -32,6 +32,8 @@ class Lease:
 
 
 _held: dict[str, Lease] = {}
+# One that is missed is noticed when the lease is next renewed.
+_interruptions = Subscriber(queue.INTERRUPT_CHANNEL, wake_after_gap=False)
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def holding(call_id: str, interrupt: Callable[[], None]) -> Iterator[Lease]:
     """Enter before the claim, so that no cancellation falls between the two."""
     lease = _held[call_id] = Lease(time.monotonic(), interrupt)
     try:
-        with listening(cancel_topic(call_id), lease.cancel, on_gap=False):
+        with _interruptions.listening(call_id, lease.cancel):
             yield lease
     finally:
         del _held[call_id]

@@ -16,12 +16,13 @@ from functools import partial
 
 import redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DequeueTimeout, DeserializationError, NoSuchJobError
+from rq.exceptions import DeserializationError, NoSuchJobError
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from portal.base import logs, queue
 from portal.base.database import UNAVAILABLE, release
+from portal.base.redis_line import Line
 from worker.jobs.registry import JOBS
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class ThreadedWorker(SimpleWorker):
             worker_ttl=queue.WORKER_SILENCE,
         )
         self.hostname, self.pid = socket.gethostname(), os.getpid()
-        self._lane = lane
+        self._lane, self._line = lane, Line(self.connection)
         self._free = threading.Semaphore(threads)
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=str(lane))
         self._next_heartbeat = 0.0
@@ -78,6 +79,7 @@ class ThreadedWorker(SimpleWorker):
                 self.execute_job(taken, self.queues[0])
             else:
                 self._free.release()
+        self._line.close()
         self._pool.shutdown()
         with suppress(redis.RedisError):
             self.register_death()  # type: ignore[no-untyped-call]
@@ -102,17 +104,16 @@ class ThreadedWorker(SimpleWorker):
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
 
     def _dequeue(self) -> Job | None:
-        try:
-            keys = [self._nudge_key, self._lane.key]
-            _, job_id = Queue.lpop(keys, DEQUEUE_SECONDS, self.connection)
-            taken = Job(job_id.decode(), self.connection, JSONSerializer)
-            pipeline = self.connection.pipeline()
-            pipeline.hgetall(taken.key)
-            pipeline.delete(taken.key)
-            taken.restore(pipeline.execute()[0])
-        except (DequeueTimeout, NoSuchJobError, ValueError):
+        (popped,) = self._line.ask(("BLPOP", self._nudge_key, self._lane.key, DEQUEUE_SECONDS))
+        if popped is None:
             return None
-        return taken
+        try:
+            taken = Job(popped[1].decode(), self.connection, JSONSerializer)
+            fields, removed = self._line.ask(("HGETALL", taken.key), ("DEL", taken.key))
+            taken.restore(dict(zip(fields[::2], fields[1::2], strict=True)))
+        except (NoSuchJobError, ValueError):
+            return None
+        return taken if removed else None
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._pool.submit(self._perform, job)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any
 
 from flask import Response, current_app, request
@@ -134,8 +134,10 @@ class Parameter:
 
     def __init__(self, name: str, schema: JsonObject) -> None:
         self._name, self._schema, self._checker = name, schema, Checker(schema)
+        # Clients send the same few values over and over.
+        self.read = lru_cache(maxsize=32)(self._read)
 
-    def read(self, given: str | None) -> Any:
+    def _read(self, given: str | None) -> Any:
         if not given:
             return self._schema.get("default")
         value = self._typed(given)
