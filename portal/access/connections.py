@@ -27,7 +27,8 @@ class Linked:
 
 
 def network_policy() -> NetworkPolicy:
-    return NetworkPolicy(settings().allow_http, settings().ports, settings().networks)
+    now = settings()
+    return NetworkPolicy(now.allow_http, now.ports, now.networks, now.servers)
 
 
 def _with_links(*conditions: object) -> object:

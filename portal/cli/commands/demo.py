@@ -1,0 +1,49 @@
+import os
+
+import click
+
+from portal.base import settings as configuration
+from portal.base.settings import Settings, variable
+from portal.cli import demo_data
+from portal.cli.commands.up import run_portal
+from portal.cli.common import start_service
+
+# Everything else is the demo's own, so that it never touches a real installation's data or rules.
+_KEPT = ("port", "public_url", "log_level", "ca_bundle")
+
+
+@click.command()
+def demo() -> None:
+    """Run the portal with a sample server and users, and a call that waits for approval."""
+    folder = configuration.load().data_path / "demo"
+    for field in set(Settings.__struct_fields__) - set(_KEPT):
+        os.environ.pop(variable(field), None)
+    os.environ.setdefault(variable("log_level"), "warning")
+    os.environ[variable("data_dir")] = str(folder)
+    os.environ[variable("config_dir")] = str(folder / "config")
+    configuration.use(configuration.load())
+    start_service()
+
+    server = demo_data.start_sample_server()
+    os.environ[variable("allowed_servers")] = f"127.0.0.1:{server.server_port}"
+    configuration.use(configuration.load())
+    logins = demo_data.prepare(server)
+
+    def explain() -> None:
+        approval_url = demo_data.propose_call()
+        click.echo(
+            f"""
+MCP Portal's demo is running. Ctrl-C stops it. Its data is in {folder}
+
+  A call waits for you   {approval_url}
+  Sign in as             {demo_data.USER}  (or {demo_data.ADMIN}, who administers)
+  Password               {logins["password"]}
+
+  For a chat client      export TOKEN={logins["token"]}
+
+The demo may reach public HTTPS servers and its own sample server, {server.url}.
+Every other private address is refused.
+"""
+        )
+
+    run_portal(explain)

@@ -1,0 +1,98 @@
+"""The demo's tenant, users and sample connection. What an earlier run left is kept."""
+
+import json
+import secrets
+from urllib.parse import urlsplit
+
+from portal.access.actor import Actor, Scope, actor_by_email
+from portal.access.calls import awaiting_decision
+from portal.access.views import call_url
+from portal.actions import accounts, connection_store
+from portal.actions.audit import COMMAND_LINE
+from portal.actions.conversations import create_conversation
+from portal.actions.discovery_waits import discover_selected
+from portal.actions.passwords import set_password
+from portal.actions.submit import submit_call
+from portal.actions.tokens import create_token
+from portal.base.database import transaction
+from portal.base.errors import PortalError
+from portal.base.settings import settings
+from portal.cli.sample_server import SampleServer
+from portal.models.connections import Connection
+from portal.models.people import Tenant, User
+from portal.rules.aliases import alias_of, group_of
+from portal.rules.connection_document import normalize
+
+TENANT, CONNECTION = "demo", "notes"
+USER, ADMIN = "user@example.com", "admin@example.com"
+PROPOSAL = {
+    "title": "Launch checklist",
+    "text": "Freeze the branch on Tuesday.\nAnnounce it once the last check has passed.",
+    "folder": "planning",
+    "pinned": True,
+}
+
+
+def _sample_connection() -> Connection | None:
+    in_demo = Connection.select().join(Tenant).where(Tenant.slug == TENANT)
+    return in_demo.where(Connection.slug == CONNECTION, Connection.owner.is_null()).first()
+
+
+def start_sample_server() -> SampleServer:
+    """On its earlier port if that is free, since a new endpoint ends standing approvals."""
+    earlier = _sample_connection()
+    try:
+        return SampleServer((earlier and urlsplit(earlier.spec.endpoint).port) or 0)
+    except OSError:
+        return SampleServer(0)
+
+
+def prepare(server: SampleServer) -> dict[str, str]:
+    """Gives the password and the token, which are kept so that each run can print them."""
+    path = settings().data_path / "logins.json"
+    tenant = Tenant.get_or_none(Tenant.slug == TENANT)
+    if tenant is None or not path.exists():
+        with transaction():
+            tenant = tenant or accounts.add_tenant(COMMAND_LINE, TENANT, "Demo")
+            path.touch(mode=0o600)
+            path.write_text(json.dumps(_new_logins(tenant)))
+    if (earlier := _sample_connection()) is None:
+        fields = {"id": CONNECTION, "displayName": "Team notes", "allowedTools": ["*"]}
+        document = normalize(fields | {"endpoint": server.url}, shared=True)
+        connection_store.create(COMMAND_LINE, tenant.id, None, "admin", document)
+    elif earlier.spec.endpoint != server.url:
+        moved = earlier.spec.document | {"endpoint": server.url, "revision": earlier.revision}
+        connection_store.update(COMMAND_LINE, earlier, moved)
+    return dict(json.loads(path.read_text()))
+
+
+def _new_logins(tenant: Tenant) -> dict[str, str]:
+    password = secrets.token_hex(6)
+    for email in (ADMIN, USER):
+        found = actor_by_email(tenant.id, email)
+        user = found.user if found else accounts.add_user(COMMAND_LINE, tenant, email)
+        set_password(COMMAND_LINE, user, password)
+    administrator = (User.tenant == tenant.id) & (User.email == ADMIN)
+    User.update(is_admin=True, is_host_admin=True).where(administrator).execute()
+    token, _ = create_token(COMMAND_LINE, tenant.id, user, "Demo chat client", [Scope.CHAT])
+    return {"password": password, "token": token}
+
+
+def propose_call() -> str:
+    """The link to a call that waits; or to the inbox, if changes made in the demo prevent one."""
+    actor = actor_by_email(Tenant.get(Tenant.slug == TENANT).id, USER)
+    try:
+        if actor:
+            return call_url(_waiting_call_id(actor))
+    except PortalError:
+        pass
+    return f"{settings().base_url}/approvals"
+
+
+def _waiting_call_id(actor: Actor) -> str:
+    if waiting := awaiting_decision(actor).items:
+        return waiting[0].id
+    fields = {"title": "Plan the launch", "selection": [group_of(CONNECTION)]}
+    conversation = create_conversation(actor, fields)
+    discover_selected(actor, conversation, settings().discovery_timeout)
+    return submit_call(actor, conversation, alias_of(CONNECTION, "add_note"), PROPOSAL)[0].id

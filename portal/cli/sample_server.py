@@ -1,0 +1,90 @@
+"""The demo's MCP server: a notebook kept in memory, on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from portal.base.jsontext import JsonObject
+
+_TITLE = {"type": "string", "description": "The note's title.", "maxLength": 80}
+
+
+def _tool(name: str, description: str, hints: JsonObject, **properties: JsonObject) -> JsonObject:
+    """The first property is the required one."""
+    schema = {"type": "object", "properties": properties, "required": list(properties)[:1]}
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
+
+
+TOOLS = [
+    _tool(
+        "search_notes",
+        "Find the team's notes whose title or text holds some words.",
+        {"readOnlyHint": True},
+        query={"type": "string", "description": "The words to look for."},
+    ),
+    _tool(
+        "add_note",
+        "Add a note to the team's notebook, where everyone can read it.",
+        {"destructiveHint": False},
+        title=_TITLE,
+        text={"type": "string", "maxLength": 5000},
+        folder={"type": "string", "enum": ["planning", "support", "ideas"]},
+        pinned={"type": "boolean", "description": "Show it above the other notes."},
+    ),
+    _tool("delete_note", "Delete a note for good.", {"destructiveHint": True}, title=_TITLE),
+]
+
+
+class SampleServer(ThreadingHTTPServer):
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/mcp"
+        self._notes = {"Welcome": {"title": "Welcome", "text": "This notebook is a sample."}}
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def answer(self, method: str, params: JsonObject) -> JsonObject | None:
+        cache = {"ttlMs": 300_000, "cacheScope": "public"}
+        if method == "server/discover":
+            return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, **cache}
+        if method == "tools/list":
+            return {"tools": TOOLS, **cache}
+        return self._call(params["name"], params["arguments"]) if method == "tools/call" else None
+
+    def _call(self, name: str, arguments: JsonObject) -> JsonObject:
+        if name == "search_notes":
+            query = arguments["query"].casefold()
+            found = [note for note in list(self._notes.values()) if query in str(note).casefold()]
+            return _said(f"Notes found: {len(found)}.") | {"structuredContent": {"notes": found}}
+        title = arguments["title"]
+        if name == "add_note":
+            self._notes[title] = arguments
+            return _said(f"Added the note {title}.")
+        if self._notes.pop(title, None):
+            return _said(f"Deleted the note {title}.")
+        return _said(f"There is no note {title}.") | {"isError": True}
+
+
+def _said(text: str) -> JsonObject:
+    return {"content": [{"type": "text", "text": text}]}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: SampleServer
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = {"jsonrpc": "2.0", "id": request.get("id")}
+        if (result := self.server.answer(request["method"], request.get("params", {}))) is None:
+            reply["error"] = {"code": -32601, "message": "Method not found"}
+        else:
+            reply["result"] = {"resultType": "complete", **result}
+        body = json.dumps(reply).encode()
+        self.send_response(404 if result is None else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The demo's terminal is for its instructions."""
