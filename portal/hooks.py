@@ -3,7 +3,7 @@
 It may define any of the four functions of `Hooks`. One that raises denies.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,13 +28,18 @@ class HostSecret:
 
     value: str = field(repr=False)
     revision: str
+    #: The exact URLs to which a connection from the admin pages may send it. One from a file or
+    #: from code needs none, since the host wrote its endpoint.
+    endpoints: Sequence[str] = ()
+    #: With `endpoints`, for a client secret or a private key: the `oauthIssuer` that it is for.
+    issuer: str | None = None
 
 
 @dataclass(frozen=True)
 class Hooks:
     #: The connection documents of the tenant with this slug.
     servers: Callable[[str], Iterable[Mapping[str, Any]]] | None = None
-    #: The secret for a tenant's slug and a `secretReference`.
+    #: The secret for a tenant's slug and a `secretReference`. None tries the environment next.
     credential_store: Callable[[str, str], HostSecret | None] | None = None
     #: Asked after the portal's own rules have allowed an operation; only True allows it.
     authorize: Callable[[Context, Operation], bool] | None = None

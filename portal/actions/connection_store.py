@@ -44,6 +44,11 @@ def _taken(tenant_id: str, owner_id: str | None, slug: str) -> bool:
     return bool(named.where(rival).exists())
 
 
+def id_taken(slug: str) -> Conflict:
+    said = f"There is already a connection with the id {slug}."
+    return Conflict(said, "id_taken", [{"field": "id", "message": said}])
+
+
 def _stored(document: JsonObject) -> str:
     return jsontext.dumps({key: value for key, value in document.items() if key != "revision"})
 
@@ -61,8 +66,7 @@ def create(
     with transaction():
         lock_ids(tenant_id)
         if _taken(tenant_id, owner_id, slug):
-            said = f"There is already a connection with the id {slug}."
-            raise Conflict(said, "id_taken", [{"field": "id", "message": said}])
+            raise id_taken(slug)
         connection = Connection.create(
             tenant=tenant_id,
             owner=owner_id,
@@ -102,9 +106,7 @@ def update(
         current = Connection.get_or_none(Connection.id == connection.id)
         if current is None:
             raise NotFound("There is no such connection.")
-        if document["id"] != current.slug:
-            raise invalid_field("id", "A connection's id cannot change.", "invalid_connection")
-        revision = _next_revision(current, document.get("revision"))
+        revision = next_revision(current, document)
         old, new = current.spec, spec_of(_stored(document))
         raised = current.source in DECLARED_SOURCES and revision > current.revision
         if raised or old.identity != new.identity:
@@ -120,7 +122,11 @@ def update(
     return current
 
 
-def _next_revision(current: Connection, given: int | None) -> int:
+def next_revision(current: Connection, document: JsonObject) -> int:
+    """Raises if `document` may not replace the current one."""
+    if document["id"] != current.slug:
+        raise invalid_field("id", "A connection's id cannot change.", "invalid_connection")
+    given: int | None = document.get("revision")
     if current.source in DECLARED_SOURCES:
         return 1 if given is None else given
     if given != current.revision:

@@ -1,0 +1,123 @@
+"""The form of a shared connection, which comes back after a discovery and for a last review."""
+
+from contextlib import suppress
+from typing import Any
+
+from flask import flash, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from portal.access.actor import Actor
+from portal.access.reach import changes_view
+from portal.access.shared_connections import find_probe, known_tools, names_in, probed_tools
+from portal.actions import probes
+from portal.actions import shared_connections as actions
+from portal.base import jsontext, keys
+from portal.base.errors import Misconfigured, PortalError
+from portal.base.jsontext import JsonObject
+from portal.base.settings import settings
+from portal.models.connections import Connection
+from portal.models.people import Audience, Role
+from portal.rules import shared_form
+from portal.rules.oauth import callback_url
+from portal.web.guards import Permission
+from portal.web.pages.routing import page
+
+ALL = "/admin/connections"
+# No connection's id starts with an underscore.
+NEW = f"{ALL}/_new"
+EDIT = f"{ALL}/<slug>/edit"
+
+
+@page(NEW, Permission.ADMIN, ["GET", "POST"])
+def add(actor: Actor) -> ResponseReturnValue:
+    if request.method == "POST":
+        return _Submission(actor, None).answer()
+    return _draw(actor, None, {"auth": {"mode": "anonymous"}})
+
+
+@page(EDIT, Permission.ADMIN, ["GET", "POST"])
+def edit(actor: Actor, slug: str) -> ResponseReturnValue:
+    current = actions.editable(actor, slug)
+    if request.method == "POST":
+        return _Submission(actor, current).answer()
+    return _draw(actor, current, current.spec.document | {"revision": current.revision})
+
+
+def _draw(
+    actor: Actor,
+    current: Connection | None,
+    document: JsonObject,
+    discovery_id: str | None = None,
+    **shown: Any,
+) -> str:
+    probe = find_probe(actor, discovery_id)
+    tools = probed_tools(probe) if probe else known_tools(current) if current else []
+    return render_template(
+        "admin/connections/form.html",
+        current=current,
+        document=document,
+        discovery_id=probe and probe.id,
+        rows=shared_form.tool_rows(document, tools),
+        form_value=shared_form.form_value,
+        roles=names_in(Role, actor.tenant.id),
+        audiences=names_in(Audience, actor.tenant.id),
+        callback=callback_url(settings().base_url),
+        limits=(settings().call_timeout, settings().max_call_timeout),
+        **shown,
+    )
+
+
+class _Submission:
+    def __init__(self, actor: Actor, current: Connection | None) -> None:
+        self._actor, self._current = actor, current
+        self._document = shared_form.document_from(request.form)
+        self._discovery_id = request.form.get("discoveryId") or None
+        mode = self._document["auth"].get("mode")
+        field, self._secret_key = shared_form.SECRET_FIELDS.get(mode, ("", "hostSecret"))
+        self._secret = request.form.get(field, "").strip() or self._carried_secret()
+
+    def _binding(self) -> str:
+        """A secret that was typed earlier is carried only while it would go to the same place."""
+        document = self._document
+        place = document["auth"].get("mode"), document.get("endpoint"), document.get("oauthIssuer")
+        return jsontext.digest(["connection form", self._actor.user.id, *place])
+
+    def _carried_secret(self) -> str | None:
+        with suppress(ValueError, Misconfigured):
+            return keys.unseal(request.form.get("carried", ""), self._binding())
+        return None
+
+    def answer(self) -> ResponseReturnValue:
+        try:
+            return self._discover() if request.form.get("step") == "discover" else self._save()
+        except PortalError as error:
+            return self._again(error=error), error.status
+
+    def _again(self, **shown: Any) -> str:
+        # Sealed, so that the page never holds what was typed.
+        carried = self._secret and keys.seal(jsontext.clean_text(self._secret), self._binding())
+        drawn = (self._actor, self._current, self._document, self._discovery_id)
+        return _draw(*drawn, carried=carried, **shown)
+
+    def _discover(self) -> str:
+        probe = probes.start_probe(self._actor, self._document | {self._secret_key: self._secret})
+        probe = probes.await_probe(self._actor, probe.id, settings().discovery_timeout + 10)
+        if probe.status == "connected":
+            self._discovery_id = probe.id
+        return self._again(probe=probe)
+
+    def _save(self) -> ResponseReturnValue:
+        given = self._document | {"discoveryId": self._discovery_id}
+        if self._secret_key != "bearerToken":
+            given[self._secret_key] = self._secret
+        change = actions.draft(self._actor, self._current.slug if self._current else None, given)
+        people = actions.access_changes(self._actor, change)
+        before = self._current.spec.document if self._current else {}
+        tools = shared_form.tool_changes(before, change.document)
+        effects = changes_view(people), tools, change.drops_credentials
+        if any(effects) and request.form.get("reviewed") != (digest := jsontext.digest(effects)):
+            review = {"people": people, "tools": tools, "drops": change.drops_credentials}
+            return self._again(review=review | {"digest": digest})
+        saved = actions.save(self._actor, change)
+        flash(f"Saved {saved.spec.name}.", "success")
+        return redirect(f"{ALL}/{saved.slug}", 303)
