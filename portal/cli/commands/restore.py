@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from portal.actions.secrets import missing_keys
+from portal.cli.common import open_migrated
+from portal.cli.data.file_errors import explained
+from portal.cli.data.restoring import restore_backup
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Set aside the database that is there now.")
+def restore(file: Path, replace: bool) -> None:
+    """Restore a backup into a stopped portal. Calls that were open in it become uncertain."""
+    with explained(f"{file} was not restored"):
+        done = restore_backup(file, replace)
+    click.echo(f"Restored the backup of {done.made_at}.")
+    click.echo(f"Calls that were open in it, and are now uncertain: {done.uncertain}.")
+    click.echo("Take away again any token, role, approval or account taken away since then.")
+    if done.set_aside:
+        click.echo(f"What was here before is in {done.set_aside}.")
+    for path in done.differing:
+        click.echo(f"Kept {path}, which differs from the backup's.")
+    open_migrated()
+    if missing := missing_keys():
+        click.echo(
+            f"Warning: saved secrets need key {', '.join(sorted(missing))}. "
+            "Put it in MCP_PORTAL_KEYS or the key file.",
+            err=True,
+        )

@@ -1,0 +1,12 @@
+import click
+
+from portal.actions.restoring import doubt_open_calls
+from portal.cli.common import open_migrated
+
+
+@click.command()
+@click.confirmation_option(prompt="Is the portal stopped? Every open call will become uncertain")
+def restored() -> None:
+    """Make every open call uncertain, after a restore by other means, such as pg_restore."""
+    open_migrated()
+    click.echo(f"Calls that were open, and are now uncertain: {doubt_open_calls()}.")

@@ -1,0 +1,66 @@
+"""Taking a backup while the portal runs."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from portal.base import database_file, keys
+from portal.base.errors import Conflict, Invalid, Misconfigured, NotFound
+from portal.base.settings import settings
+from portal.cli.data import archive
+
+SETTINGS_FILE = "portal.toml"
+
+
+def embedded_database() -> Path:
+    if path := database_file.sqlite_path(settings().database_url):
+        return path
+    raise Misconfigured(
+        "DATABASE_URL names PostgreSQL, and this command is for a portal on SQLite. "
+        "On PostgreSQL, back up with pg_dump, and run `mcp-portal restored` after a restore."
+    )
+
+
+def existing_database() -> Path:
+    path = embedded_database()
+    database_file.refuse_if_moved(path)
+    if not path.exists():
+        raise NotFound(f"There is no database at {path}. Check MCP_PORTAL_DATA_DIR.")
+    return path
+
+
+def back_up(target: Path, with_keys: bool = True) -> list[str]:
+    """Gives the names of the files in it. `target` appears whole or not at all."""
+    source = existing_database()
+    if target.exists():
+        raise Conflict(f"{target} exists. Name a new file.")
+    with archive.scratch_folder(target.parent) as folder:
+        files = {archive.DATABASE: folder / archive.DATABASE}
+        _snapshot(source, files[archive.DATABASE])
+        # After the snapshot, so that a key which was added meanwhile is not missed.
+        if with_keys and not settings().keys and keys.key_file().exists():
+            files[archive.KEYS] = keys.key_file()
+        files |= _configuration(with_keys)
+        archive.write(folder / "backup", files)
+        archive.put_in_place(folder / "backup", target)
+    return list(files)
+
+
+def _snapshot(source: Path, copy: Path) -> None:
+    """One read transaction, which holds up no writer. It migrates nothing, whatever the version."""
+    copy.touch(mode=0o600)
+    try:
+        with closing(sqlite3.connect(source, timeout=30)) as connection:
+            connection.execute("VACUUM INTO ?", [str(copy)])
+    except sqlite3.DatabaseError as error:
+        raise Invalid(f"{source} could not be copied: {error}.") from None
+
+
+def _configuration(with_keys: bool) -> dict[str, Path]:
+    """Not the whole folder, which may be anything, a home directory included."""
+    folder = settings().config_path
+    found = sorted(folder.glob("tenants/*/config.json"))
+    # The settings may hold the keys, and other secrets.
+    if with_keys and (folder / SETTINGS_FILE).exists():
+        found.append(folder / SETTINGS_FILE)
+    return {archive.CONFIG + path.relative_to(folder).as_posix(): path for path in found}
