@@ -1,0 +1,177 @@
+"""What `mcp-portal check` looks at. Nothing here creates a folder, a key or a table."""
+
+import difflib
+import os
+import ssl
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import Literal
+from urllib.parse import urlsplit
+
+import peewee
+import redis
+
+from portal.access.declared import check_sources
+from portal.actions.secrets import missing_keys
+from portal.base import database_file, keys, queue, schema_version
+from portal.base.database import attach
+from portal.base.errors import PortalError
+from portal.base.host_hooks import hooks
+from portal.base.settings import Settings, settings, variable
+from portal.cli import private_redis
+from portal.models.connections import Secret
+
+Level = Literal["ok", "warning", "error"]
+Remarks = Iterator[tuple[Level, str]]
+
+_NOT_SETTINGS = ("MCP_PORTAL_SECRET_", "MCP_PORTAL_ENDPOINTS_")
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+@dataclass(frozen=True)
+class Remark:
+    part: str
+    level: Level
+    message: str
+
+
+class Inspection:
+    def __init__(self) -> None:
+        self._tables_ready = False
+        self._hooks_loaded = False
+
+    def remarks(self) -> Iterator[Remark]:
+        try:
+            settings()
+        except PortalError as error:
+            # Everything else follows from them.
+            yield Remark("settings", "error", error.message)
+            return
+        yield from _part("settings", _settings)
+        yield from _part("hooks", self._hooks)
+        yield from _part("database", self._database)
+        yield from _part("keys", self._keys)
+        yield from _part("connections", self._connections)
+        yield from _part("redis", _redis)
+
+    def _hooks(self) -> Remarks:
+        loaded = hooks()
+        self._hooks_loaded = True
+        found = {hook.name: getattr(loaded, hook.name) for hook in fields(loaded)}
+        defined = [name for name, hook in found.items() if hook is not None]
+        if wrong := [name for name in defined if not callable(found[name])]:
+            yield "error", f"In {settings().hooks}, {wrong[0]} is not a function."
+        elif settings().hooks and not defined:
+            yield "error", f"{settings().hooks} defines none of {', '.join(found)}."
+        else:
+            yield "ok", f"{', '.join(defined) or 'None are set'}."
+
+    def _database(self) -> Remarks:
+        if path := database_file.sqlite_path(settings().database_url):
+            database_file.refuse_if_moved(path)
+            folder = path.parent
+            while not settings().database_url and not folder.exists():
+                folder = folder.parent
+            if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+                yield "error", f"{folder} is not a folder that this user can write in."
+                return
+            if not path.exists():
+                yield "ok", f"SQLite. The first start makes {path}."
+                return
+        attach()
+        if pending := schema_version.pending():
+            yield (
+                "warning",
+                f"`mcp-portal migrate`, or the next start, applies {', '.join(pending)}.",
+            )
+            return
+        self._tables_ready = True
+        yield "ok", f"{f'SQLite at {path}' if path else 'PostgreSQL'}, up to date."
+
+    def _keys(self) -> Remarks:
+        file = keys.key_file()
+        if not settings().keys and not database_file.sqlite_path(settings().database_url):
+            yield "warning", "MCP_PORTAL_KEYS is not set, and every machine needs the same keys."
+        if not settings().keys and not file.exists():
+            if self._tables_ready and Secret.select().exists():
+                yield (
+                    "error",
+                    f"Secrets are saved, but {file} is gone and MCP_PORTAL_KEYS is blank.",
+                )
+            else:
+                yield "ok", f"The first start makes {file}."
+            return
+        if not settings().keys and file.stat().st_mode & 0o077:
+            yield "warning", f"Other users can open {file}. Give it mode 600."
+        ids = ", ".join(map(keys.key_id, keys.ring()))
+        if self._tables_ready and (missing := ", ".join(sorted(missing_keys()))):
+            yield "error", f"Saved secrets need key {missing}, and the ring has only {ids}."
+        else:
+            yield "ok", f"{ids} (newest first)."
+
+    def _connections(self) -> Remarks:
+        if not self._hooks_loaded:
+            yield "warning", "Not checked, since they depend on the hooks."
+            return
+        findings = check_sources(with_database=self._tables_ready)
+        for finding in findings:
+            yield "error" if finding.is_error else "warning", finding.message
+        if not findings:
+            yield "ok", f"No fault in {settings().config_path / 'tenants'} or in code."
+
+
+def _part(name: str, check: Callable[[], Remarks]) -> Iterator[Remark]:
+    """One part's failure hides no other's."""
+    try:
+        for level, message in check():
+            yield Remark(name, level, message)
+    except PortalError as error:
+        yield Remark(name, "error", error.message)
+    except peewee.ProgrammingError:
+        # The driver's words would quote the URL, with its password.
+        yield Remark(name, "error", "DATABASE_URL is malformed, or its user may not read tables.")
+    except (OSError, ValueError, peewee.PeeweeException, redis.RedisError) as error:
+        yield Remark(name, "error", str(error).strip().partition("\n")[0])
+
+
+def _settings() -> Remarks:
+    chosen, known = settings(), [variable(field) for field in Settings.__struct_fields__]
+    for name in sorted(os.environ):
+        if name.startswith("MCP_PORTAL_") and not name.startswith(_NOT_SETTINGS):
+            yield from _unknown(name, known)
+    url = urlsplit(chosen.base_url)
+    if url.scheme == "http" and url.hostname not in _LOOPBACK:
+        yield "warning", "MCP_PORTAL_PUBLIC_URL is not https, so passwords travel in the clear."
+    if url.scheme == "https" and not chosen.trusted_proxies:
+        yield (
+            "warning",
+            "MCP_PORTAL_TRUSTED_PROXIES is 0, so all clients share the proxy's address.",
+        )
+    if chosen.ca_bundle:
+        try:
+            ssl.create_default_context(cafile=chosen.ca_bundle)
+        except ssl.SSLError:
+            yield "error", f"MCP_PORTAL_CA_BUNDLE: {chosen.ca_bundle} holds no PEM certificate."
+            return
+    file = chosen.config_path / "portal.toml"
+    yield "ok", f"{'Read' if file.exists() else 'There is no'} {file}. Links use {chosen.base_url}."
+
+
+def _unknown(name: str, known: list[str]) -> Remarks:
+    if name not in known:
+        bare = name.removeprefix("MCP_PORTAL_")
+        close = [bare] if bare in known else difflib.get_close_matches(name, known, 1, 0.8)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        yield "warning", f"{name} is not a setting.{hint}"
+
+
+def _redis() -> Remarks:
+    if not settings().redis_url:
+        yield "ok", f"REDIS_URL is not set, so `up` runs {private_redis.find_server()}."
+        return
+    try:
+        workers = queue.live_workers()
+    except (redis.RedisError, ValueError) as error:
+        yield "error", f"REDIS_URL does not work: {error}"
+    else:
+        yield "ok", f"It answers. Workers running: {workers}."

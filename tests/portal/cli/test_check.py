@@ -1,0 +1,88 @@
+"""`mcp-portal check` names each cause, and changes nothing."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.installation import Installation
+
+
+@pytest.fixture
+def portal(tmp_path):
+    with Installation(tmp_path / "portal") as installed:
+        yield installed
+
+
+def errors(done):
+    """By part."""
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    lines = [line[8:] for line in done.stderr.splitlines() if line.startswith("error ")]
+    return dict(line.split(": ", 1) for line in lines)
+
+
+def test_before_the_first_start_it_passes_and_makes_nothing(installation):
+    said = installation.cli("check")
+    for part in ("settings", "hooks", "database", "keys", "connections", "redis"):
+        assert f" {part}: " in said
+    assert list(installation.folder.iterdir()) == []
+    assert "Applied 0001" in installation.cli("migrate")
+    assert "up to date" in installation.cli("check")
+
+
+def test_every_fault_is_named_at_once(portal):
+    portal.write_servers({"id": "handbook"})
+    (portal.folder / "bundle.pem").write_text("not a certificate")
+    done = portal.attempt(
+        "check",
+        DATABASE_URL=f"postgresql://portal:hidden@/portal?host={portal.folder}",
+        REDIS_URL=f"unix://{portal.folder}/none?password=hidden",
+        MCP_PORTAL_KEYS="hidden",
+        MCP_PORTAL_CA_BUNDLE="bundle.pem",
+    )
+    found = errors(done)
+    assert found.keys() == {"settings", "database", "keys", "connections", "redis"}
+    assert "config.json" in found["connections"] and "endpoint" in found["connections"]
+    assert "at least 32 characters" in found["keys"]
+    assert "hidden" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "part", "cause"),
+    [
+        ({"MCP_PORTAL_CALL_TIMEOUT": "soon"}, "settings", "MCP_PORTAL_CALL_TIMEOUT"),
+        ({"MCP_PORTAL_HOOKS": "no_such_hooks"}, "hooks", "no_such_hooks cannot be loaded"),
+        ({"MCP_PORTAL_HOOKS": "string"}, "hooks", "defines none"),
+        ({"DATABASE_URL": "mysql://portal"}, "database", "must start with postgresql://"),
+        ({"DATABASE_URL": "postgresql://portal:hidden%zz@/portal"}, "database", "malformed"),
+        ({"MCP_PORTAL_DATA_DIR": __file__}, "database", "is not a folder"),
+    ],
+)
+def test_one_fault(portal, variables, part, cause):
+    done = portal.attempt("check", **variables)
+    assert cause in errors(done)[part]
+    assert "hidden" not in done.stderr
+
+
+def test_a_newer_or_damaged_database_fails(portal):
+    portal.cli("migrate")
+    file = portal.folder / "data/portal.db"
+    with closing(sqlite3.connect(file)) as connection, connection:
+        connection.execute("INSERT INTO schema_migration VALUES (99, '9999_later', '2030-01-01')")
+    assert "newer than this program" in errors(portal.attempt("check"))["database"]
+    file.write_text("not SQLite " * 100)
+    assert "not a database" in errors(portal.attempt("check"))["database"]
+
+
+def test_likely_mistakes_are_warnings(portal, redis_server):
+    said = portal.cli(
+        "check",
+        MCP_PORTAL_CALL_TIMOUT="5",
+        MCP_PORTAL_DATABASE_URL="postgresql://portal",
+        MCP_PORTAL_SECRET_ACME__TOKEN="hidden",
+        MCP_PORTAL_PUBLIC_URL="https://portal.example.com",
+        REDIS_URL=redis_server.url,
+    )
+    for words in ("mean MCP_PORTAL_CALL_TIMEOUT?", "mean DATABASE_URL?", "TRUSTED_PROXIES is 0"):
+        assert words in said
+    assert ("It answers" in said, "SECRET" in said) == (True, False)
