@@ -80,7 +80,10 @@ def wanted_calls(tools, context):
         # One proposed call has a null that its tool's schema forbids. The portal refuses such a
         # call before sending it, so the argument is left out, which must have the same effect.
         return [
-            (call["name"], {k: value for k, value in call["arguments"].items() if value is not None})
+            (
+                call["name"],
+                {k: value for k, value in call["arguments"].items() if value is not None},
+            )
             for call in context["toolCalls"]
         ]
     return [(name, sample_arguments(tool["inputSchema"])) for name, tool in tools.items()]

@@ -132,6 +132,8 @@ def _exchange(actor: Actor, linked: Linked, held: Record) -> Change:
             return  # cleared, or replaced by Reauthorize
         if isinstance(outcome, RemoteError):
             record.sign_in = None
+            if outcome.code == "oauth_sign_in_failed":
+                record.challenge = None  # a scope that the provider rejects would fail every retry
             record_problem(linked.link, "needs_sign_in", outcome.code, outcome.message)
             audit_sign_in(actor, linked, outcome.code)
             return

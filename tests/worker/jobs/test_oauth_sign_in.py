@@ -2,6 +2,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from portal.access.connections import access_connection
 from portal.actions.oauth import withdraw_expired_links
 from portal.actions.oauth_store import editing, read_record
 from portal.models.audit import AuditEntry
@@ -19,6 +20,7 @@ from tests.support.oauth_user import (
     slot_of,
     way_back,
 )
+from worker.jobs.discover import refresh_catalog
 
 provider, server = oauth_user.provider, oauth_user.server
 pytestmark = pytest.mark.usefixtures("worker")
@@ -242,6 +244,27 @@ def test_a_step_up_adds_to_the_earlier_scopes(owner, server, provider):
     assert sign_in(owner, provider)["status"] == "connected"
     assert chat.run("write")["status"] == "completed"
     assert len(server.ran) == 2
+
+
+def test_a_scope_that_the_provider_rejects_is_not_asked_for_again(owner, server, provider):
+    server.metadata, server.scopes_needed = {"scopes_supported": ["read"]}, lambda tool: ["unknown"]
+    connect(owner, server).run("write")
+    provider.callback = {"code": None, "error": "invalid_scope"}
+    assert problem(sign_in(owner, provider)) == ("needs_sign_in", "oauth_sign_in_failed")
+    assert query_of(press(owner, "reauthorize")["authorizationUrl"])["scope"] == "read"
+
+
+def test_a_call_that_lists_the_tools_first_does_not_strand_a_sign_in(
+    owner, server, provider, worker
+):
+    connect(owner, server)
+    back = way_back(provider, press(owner, "reauthorize")["authorizationUrl"])
+    worker.stop()
+    owner.browser().get(back)
+    assert refresh_catalog(owner.actor, access_connection(owner.actor, "docs"))
+    worker.start()
+    assert current(owner)["status"] == "connected"
+    assert len(provider.grants("authorization_code")) == 2
 
 
 @pytest.mark.parametrize(("ever_new", "bound"), [(False, 2), (True, 5)])

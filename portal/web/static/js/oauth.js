@@ -4,8 +4,7 @@ const { status, connection } = document.getElementById("outcome").dataset;
 
 document.getElementById("close-tab").addEventListener("click", () => {
   window.close();
-  document.getElementById("still-open").textContent =
-    "Your browser does not let this page close the tab. You can close it yourself.";
+  document.getElementById("still-open").hidden = false;
 });
 
 new BroadcastChannel("mcp-portal-sign-in").postMessage({ connection });
