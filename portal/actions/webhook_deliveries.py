@@ -42,11 +42,10 @@ def announce_call(call: Call, seq: int) -> None:
         "approvalUrl": call_url(call.id),
     }
     for webhook in wanted:
-        stage(webhook, event, data)
+        stage(webhook, event, data, call.updated_at)
 
 
-def stage(webhook: Webhook, event: str, data: JsonObject) -> WebhookDelivery:
-    now = time.time()
+def stage(webhook: Webhook, event: str, data: JsonObject, now: float) -> WebhookDelivery:
     body = jsontext.dumps({"type": event, "timestamp": rfc3339(now), "data": data})
     delivery = WebhookDelivery.create(
         tenant=webhook.tenant_id, webhook_id=webhook.id, event=event, body=body, due_at=now

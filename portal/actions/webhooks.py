@@ -77,7 +77,8 @@ def send_test(actor: Actor, webhook_id: str) -> WebhookDelivery:
     with transaction():
         webhook = _enabled(actor, webhook_id)
         _audit(actor, webhook, "webhook.tested")
-        return webhook_deliveries.stage(webhook, TEST_EVENT, {"tenant": actor.tenant.slug})
+        data = {"tenant": actor.tenant.slug}
+        return webhook_deliveries.stage(webhook, TEST_EVENT, data, time.time())
 
 
 def send_again(actor: Actor, webhook_id: str, delivery_id: str) -> WebhookDelivery:

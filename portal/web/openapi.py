@@ -90,7 +90,8 @@ def document() -> JsonObject:
 
 def _tag(route: Route) -> str:
     module = route.endpoint.removeprefix("api.").rpartition(".")[0]
-    return module.replace("_", " ").replace(".", ": ").capitalize()
+    name = module.replace("_", " ").replace(".", ": ").capitalize()
+    return name.replace("Oauth", "OAuth").replace(": sso", ": single sign-on")
 
 
 def _operation(route: Route) -> JsonObject:

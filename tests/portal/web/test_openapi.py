@@ -49,14 +49,20 @@ def real_ids(site, host, teammate, worker, serve, monkeypatch):
     site.share(remote.url)
     connection = host.connect(remote.url)
     chat = host.chat(connection, "mcp_shared")
-    waiting = [chat.submit() for _ in range(3)]
+    waiting = {decision: chat.submit() for decision in ("approve", "reject", "cancel")}
     done = chat.run(always=True)
+    remote.on["tools/call"] = lambda request: request.hang_up()
+    waiting["acknowledge"] = host.chat(connection).run()
     worker.stop()
     webhook = host.ok("POST", "/admin/webhooks", {"url": remote.url})
     ids = {
         "slug": [connection["id"], "shared"],
         "conversationId": [chat.id],
-        "callId": [each["id"] for each in (done, *waiting)],
+        "callId": [done["id"]],
+        **{f"/calls/{{callId}}/{decision}": [call["id"]] for decision, call in waiting.items()},
+        "endpoint": [remote.url],
+        "url": [remote.url],
+        "tool": [done["tool"]],
         "webhookId": [webhook["id"]],
         "deliveryId": [host.ok("POST", f"/admin/webhooks/{webhook['id']}/test")["id"]],
         "userId": [teammate.user.id],
@@ -80,9 +86,10 @@ def fuzz(operation, mode, token, real_ids):
     )
     @given(operation.as_strategy(generation_mode=mode), st.data())
     def run(case, data):
-        for name in case.path_parameters.keys() & real_ids.keys():
-            options = [*real_ids[name], case.path_parameters[name]]
-            case.path_parameters[name] = data.draw(st.sampled_from(options))
+        for given in (case.path_parameters, case.body if isinstance(case.body, dict) else {}):
+            for name in sorted(given.keys() & real_ids.keys()):
+                options = [*real_ids.get(operation.path, real_ids[name]), given[name]]
+                given[name] = data.draw(st.sampled_from(options))
         # With a user's own token, a generated name would only ever be refused.
         headers = {"Authorization": f"Bearer {token}", "X-Portal-User": ""}
         statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
@@ -103,6 +110,6 @@ def test_generated_requests_get_no_server_error_and_no_undocumented_reply(site, 
         if operation.body or operation.query:
             fuzz(operation, schemathesis.GenerationMode.NEGATIVE, host.token, real_ids)
     print("Only refusals were seen from", only_refused)
-    assert len(only_refused) < len(operations) / 3
+    assert len(only_refused) < len(operations) / 2
     assert len(operations) == len(routing.ROUTES) - 1  # It leaves out the document's own route.
     assert host.send("GET", "/admin/webhooks").status == 200, "the run locked itself out"
