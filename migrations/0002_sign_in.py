@@ -45,9 +45,12 @@ def up(migrator: Any, db: Any) -> None:
         scopes = pw.TextField()
         groups_claim = pw.TextField()
         enabled = pw.BooleanField()
-        create_users = pw.BooleanField()
+        new_user_domains = pw.TextField()
         trust_emails = pw.BooleanField()
         revision = pw.TextField()
+        authorization_endpoint = pw.TextField(null=True)
+        error = pw.TextField(null=True)
+        check_at = pw.DoubleField()
 
     class SsoGroup(TenantRow):
         name = pw.TextField()
@@ -63,11 +66,9 @@ def up(migrator: Any, db: Any) -> None:
     class SsoAttempt(TenantRow):
         status = pw.TextField()
         revision = pw.TextField()
-        next_path = pw.TextField()
-        authorization_url = pw.TextField(null=True)
         error = pw.TextField(null=True)
         user = pw.ForeignKeyField(Account, null=True, on_delete="CASCADE", backref="+")
-        claimed_until = pw.DoubleField()
+        address = pw.TextField(null=True)
         expires_at = pw.DoubleField(index=True)
 
     signing_in = [PasswordLink, SetupLink, AttemptCount, EndedSession]

@@ -1,76 +1,155 @@
-"""Making tenants and users, and changing a user's roles and state."""
+"""Making tenants and users, and changing and deleting a user."""
 
 from collections.abc import Iterable
 
+from portal.access.actor import Actor
 from portal.actions import audit
-from portal.actions.passwords import hash_for
+from portal.actions.authority import By, administering, keeping_administrators, managing
+from portal.actions.batches import delete_in_batches
+from portal.actions.password_links import IssuedLink, issue_link
+from portal.actions.passwords import end_sessions, hash_for, store_password
+from portal.actions.roles import change_roles, set_roles
 from portal.actions.waiting_calls import review_waiting
-from portal.base.database import lock, transaction
+from portal.base import queue
+from portal.base.database import transaction
 from portal.base.errors import Conflict
-from portal.models.people import Role, Tenant, User, UserRole
-from portal.rules.shapes import Checker, matching, record
-
-_SLUG = matching("[a-z0-9]+(-[a-z0-9]+)*", "lower-case letters and digits, with single hyphens")
-_TENANT = Checker(record(slug=_SLUG | {"maxLength": 40}))
-_USER = Checker(record(email=matching(r"[^@\s]+@[^@\s]+", "an email address") | {"maxLength": 254}))
+from portal.models.calls import Call, Conversation
+from portal.models.people import ApiToken, Tenant, User
+from portal.models.sign_in import PasswordLink
+from portal.rules.people import taken, valid_email, valid_name, valid_slug
 
 
-def add_tenant(by: str, slug: str, name: str = "") -> Tenant:
-    _TENANT.check({"slug": slug})
-    with transaction():
-        lock("tenants")
+def add_tenant(by: By, slug: str, name: str = "") -> Tenant:
+    slug, name = valid_slug(slug), valid_name(name, blank=True)
+    with administering(by, None) as label:
         if Tenant.select().where(Tenant.slug == slug).exists():
-            raise Conflict(f"There is already a tenant {slug}.", "slug_taken")
-        tenant = Tenant.create(slug=slug, name=name.strip() or slug)
-        audit.record(tenant.id, by, "tenant.created", slug, tenant.id)
+            raise taken("slug", f"There is already a tenant {slug}.")
+        tenant: Tenant = Tenant.create(slug=slug, name=name or slug)
+        audit.record(tenant.id, label, "tenant.created", slug, tenant.id)
     return tenant
 
 
 def add_user(
-    by: str,
+    by: By,
     tenant: Tenant,
     email: str,
     roles: Iterable[str] = (),
     admin: bool = False,
     *,
     password: str | None = None,
+    name: str = "",
+    host_admin: bool = False,
 ) -> User:
-    email = email.strip().lower()
-    _USER.check({"email": email})
+    email, name = valid_email(email), valid_name(name, blank=True)
     hashed = None if password is None else hash_for(email, password)
-    with transaction():
-        lock(f"people {tenant.id}")
+    flags = {"is_admin": admin or host_admin, "is_host_admin": host_admin}
+    with administering(by, None if host_admin else tenant.id) as label:
         if User.select().where(User.tenant == tenant.id, User.email == email).exists():
-            raise Conflict(f"{email} is already in this tenant.", "email_taken")
-        user = User.create(tenant=tenant.id, email=email, is_admin=admin, password_hash=hashed)
-        audit.record(tenant.id, by, "user.created", email, user.id)
+            raise taken("email", f"{email} is already in this tenant.")
+        user: User = User.create(
+            tenant=tenant.id, email=email, name=name, password_hash=hashed, **flags
+        )
+        _audit(label, user, "user.created", admin=admin or None, hostAdmin=host_admin or None)
         change_roles(by, user, add=roles)
     return user
 
 
-def change_roles(by: str, user: User, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
-    """Creates roles that are missing."""
-    add, remove = list(add), list(remove)
+def invite(
+    by: By,
+    tenant: Tenant,
+    email: str,
+    name: str = "",
+    roles: Iterable[str] = (),
+    admin: bool = False,
+) -> tuple[User, IssuedLink]:
     with transaction():
-        for name in add:
-            Role.insert(tenant=user.tenant_id, name=name).on_conflict_ignore().execute()
-            role = Role.get(tenant=user.tenant_id, name=name)
-            UserRole.insert(
-                tenant=user.tenant_id, user=user, role=role
-            ).on_conflict_ignore().execute()
-        named = Role.select(Role.id).where(Role.tenant == user.tenant_id, Role.name.in_(remove))
-        UserRole.delete().where(UserRole.user == user, UserRole.role.in_(named)).execute()
-        if add or remove:
-            changed = {"added": add, "removed": remove}
-            audit.record(
-                user.tenant_id, by, "user.roles_changed", user.email, user.id, "ok", **changed
-            )
-            review_waiting(user.tenant_id)
+        user = add_user(by, tenant, email, roles, admin, name=name)
+        return user, issue_link(by, user)
 
 
-def set_disabled(by: str, user: User, disabled: bool) -> None:
-    with transaction():
-        User.update(disabled=disabled).where(User.id == user.id).execute()
-        action = "user.disabled" if disabled else "user.enabled"
-        audit.record(user.tenant_id, by, action, user.email, user.id)
+def update_user(
+    by: By,
+    user: User,
+    name: str | None = None,
+    admin: bool | None = None,
+    disabled: bool | None = None,
+    roles: Iterable[str] | None = None,
+) -> None:
+    """None leaves a thing as it is."""
+    with managing(by, user) as (label, user), keeping_administrators(user.tenant_id):
+        if name is not None:
+            rename(label, user, name)
+        if admin is not None and admin != user.is_admin:
+            User.update(is_admin=admin).where(User.id == user.id).execute()
+            _audit(label, user, "user.promoted" if admin else "user.demoted", level="tenant")
+        if disabled is not None and disabled != user.disabled:
+            _switch(label, user, disabled)
+        if roles is not None:
+            set_roles(by, user, roles)
+
+
+def set_disabled(by: By, user: User, disabled: bool) -> None:
+    update_user(by, user, disabled=disabled)
+
+
+def _switch(label: str, user: User, disabled: bool) -> None:
+    User.update(disabled=disabled).where(User.id == user.id).execute()
+    _audit(label, user, "user.disabled" if disabled else "user.enabled")
+    if disabled:
+        # Or enabling the account again would revive them, whoever holds them by then.
+        end_sessions(user)
+        PasswordLink.delete().where(PasswordLink.user == user.id).execute()
         review_waiting(user.tenant_id, user.id)
+
+
+def rename(label: str, user: User, name: str) -> None:
+    if (name := valid_name(name, blank=True)) != user.name:
+        with transaction():
+            User.update(name=name).where(User.id == user.id).execute()
+            _audit(label, user, "user.renamed", name=name)
+
+
+def sign_out_everywhere(by: By, user: User) -> None:
+    with managing(by, user) as (label, user):
+        end_sessions(user)
+        _audit(label, user, "user.sessions_ended")
+
+
+def make_host_admin(by: By, user: User) -> IssuedLink:
+    """Gives a link for a new password.
+
+    Until now the tenant's administrators could reset this account, so any of them might hold its
+    password, a session or a token. None of those survives.
+    """
+    with administering(by, None), managing(by, user) as (label, user):
+        if user.is_host_admin:
+            raise Conflict(f"{user.email} is already a host administrator.", "invalid_state")
+        User.update(is_admin=True, is_host_admin=True).where(User.id == user.id).execute()
+        revoked = ApiToken.delete().where(ApiToken.user == user.id).execute()
+        _audit(label, user, "user.promoted", level="host", tokensRevoked=revoked)
+        store_password(label, user, None)
+        return issue_link(by, user)
+
+
+def demote_host_admin(by: By, user: User) -> None:
+    with administering(by, None) as label, keeping_administrators(user.tenant_id):
+        if User.update(is_host_admin=False).where(User.id == user.id, User.is_host_admin).execute():
+            _audit(label, user, "user.demoted", level="host")
+
+
+def delete_user(by: By, user: User) -> None:
+    """With their credentials, tokens, personal connections and conversations."""
+    set_disabled(by, user, True)
+    delete_in_batches(Call, Call.user_id == user.id)
+    delete_in_batches(Conversation, Conversation.user == user.id)
+    # The account was disabled above, so someone who deletes their own has no authority left.
+    if isinstance(by, Actor) and by.user.id == user.id:
+        by = by.label
+    with managing(by, user) as (label, user), keeping_administrators(user.tenant_id):
+        User.delete().where(User.id == user.id).execute()
+        _audit(label, user, "user.deleted")
+        queue.wake(user.tenant_id)
+
+
+def _audit(label: str, user: User, action: str, **details: object) -> None:
+    audit.record(user.tenant_id, label, action, user.email, user.id, "ok", **details)

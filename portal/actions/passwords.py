@@ -5,7 +5,7 @@ from portal.actions import audit, throttle
 from portal.actions.sign_in import password_limits
 from portal.base import passwords
 from portal.base.database import transaction, tuples
-from portal.base.errors import Conflict
+from portal.base.errors import Unauthenticated
 from portal.models.people import User
 from portal.models.sign_in import PasswordLink
 from portal.rules.people import check_password
@@ -41,10 +41,8 @@ def change_password(actor: Actor, current: str, password: str, source: str | Non
         raise invalid_field("current", "This is not your current password.")
     throttle.refund(limits)
     new_hash = hash_for(user.email, password)
-    unchanged = (User.id == user.id) & (User.session_epoch == user.session_epoch)
     with transaction():
-        if not User.update(password_hash=new_hash).where(unchanged).execute():
-            raise Conflict("This account was changed meanwhile. Sign in again.")
+        _hold_unchanged(user)
         store_password(actor.label, user, new_hash)
 
 
@@ -54,3 +52,19 @@ def end_sessions(user: User) -> None:
     with transaction():
         for (epoch,) in tuples(raised.returning(User.session_epoch)):
             user.session_epoch = epoch
+
+
+def sign_out_elsewhere(actor: Actor) -> None:
+    with transaction():
+        _hold_unchanged(actor.user)
+        end_sessions(actor.user)
+        audit.record(
+            actor.tenant.id, actor.label, "user.sessions_ended", actor.email, actor.user.id
+        )
+
+
+def _hold_unchanged(user: User) -> None:
+    """A session that was ended during its request must not come out of it renewed."""
+    unchanged = (User.id == user.id) & (User.session_epoch == user.session_epoch)
+    if not User.update(session_epoch=User.session_epoch).where(unchanged).execute():
+        raise Unauthenticated("This session has ended. Sign in again.")

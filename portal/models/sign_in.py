@@ -41,10 +41,15 @@ class SsoProvider(TenantRow):
     scopes = TextField()  # space-separated
     groups_claim = TextField()
     enabled = BooleanField()
-    create_users = BooleanField()
+    # Space-separated. A newcomer with an address at one of them gets an account.
+    new_user_domains = TextField()
     trust_emails = BooleanField()
     # New with each save, so that a sign-in begun under other settings is not completed.
     revision = TextField()
+    # What a worker last read from the provider, and when it reads again.
+    authorization_endpoint = TextField(null=True)
+    error = TextField(null=True)
+    check_at = DoubleField(default=0)
 
 
 class SsoGroup(TenantRow):
@@ -67,14 +72,12 @@ class SsoIdentity(TenantRow):
 
 
 class SsoAttempt(TenantRow):
-    """One trip to the provider. Its id digests `state`; its secrets are in the Secret table."""
+    """A return from the provider. Its id digests `state`; its code is in the Secret table."""
 
-    status = TextField()
+    status = TextField()  # queued, running or done
     revision = TextField()
-    next_path = TextField()
-    authorization_url = TextField(null=True)
     error = TextField(null=True)
     user = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
     user_id: str | None
-    claimed_until = DoubleField(default=0)
+    address = TextField(null=True)  # the browser's
     expires_at = DoubleField(index=True)

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
+from portal.base.errors import Conflict
 from portal.rules.shapes import invalid_field
 
 MAX_EMAIL = 254
 MAX_NAME = 100
 MIN_PASSWORD = 8
 MAX_PASSWORD = 256
+SEPARATORS = re.compile(r"[,;|\r\n]")
 _DOMAIN = r"[\w-]+(?:\.[\w-]+)*"
 _EMAIL = re.compile(rf'[^@\s<>(),;:"\\]+@{_DOMAIN}')
 _SLUG = re.compile("[a-z0-9]+(-[a-z0-9]+)*")
@@ -51,8 +54,45 @@ def valid_name(given: str, field: str = "name", blank: bool = False) -> str:
     return name
 
 
+def valid_group_name(given: str, field: str = "name") -> str:
+    """Of a role or an audience, which lists and spreadsheets must be able to hold."""
+    if SEPARATORS.search(name := valid_name(given, field)):
+        raise invalid_field(field, "Use a name without commas, semicolons and vertical bars.")
+    return name
+
+
+def valid_hosts(given: Iterable[str]) -> list[str]:
+    hosts = [host.strip().lower().rstrip(".") for host in given]
+    for host in hosts:
+        if len(host) > MAX_EMAIL or not re.fullmatch(rf"(\*\.)?{_DOMAIN}", host):
+            said = f"{host[:80]} is not a host name, such as mcp.example.com or *.example.com."
+            raise invalid_field("personalHosts", said)
+    return list(dict.fromkeys(hosts))
+
+
+def slug_from(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall("[a-z0-9]+", plain))[:40].rstrip("-")
+
+
+def words(typed: str) -> list[str]:
+    """A typed or pasted list of things that hold no spaces."""
+    return SEPARATORS.sub(" ", typed).split()
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """A list short enough for a message."""
+    listed = sorted(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
 def check_password(password: str, email: str) -> None:
     if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
         raise invalid_field("password", f"Use {MIN_PASSWORD} to {MAX_PASSWORD} characters.")
     if fold_email(password) == email:
         raise invalid_field("password", "Use something other than the email address.")
+
+
+def taken(field: str, message: str) -> Conflict:
+    return Conflict(message, f"{field}_taken", [{"field": field, "message": message}])

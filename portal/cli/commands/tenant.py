@@ -1,8 +1,12 @@
 import click
 
-from portal.actions import accounts
+from portal.access.people import find_tenants, user_counts
+from portal.actions import tenants
 from portal.actions.audit import COMMAND_LINE
-from portal.cli.common import open_migrated
+from portal.base.database import transaction
+from portal.cli.common import open_migrated, tenant_named
+from portal.models.people import Tenant
+from portal.rules.people import words
 
 
 @click.group()
@@ -12,7 +16,54 @@ def tenant() -> None:
 
 @tenant.command()
 @click.argument("slug")
-def add(slug: str) -> None:
+@click.option("--name", default="", help="As people see it. Default: the slug.")
+@click.option("--admin", metavar="EMAIL", help="Add a first administrator, and print their link.")
+def add(slug: str, name: str, admin: str | None) -> None:
     """Create a tenant."""
     open_migrated()
-    accounts.add_tenant(COMMAND_LINE, slug)
+    if link := tenants.create_tenant(COMMAND_LINE, slug, name, admin)[1]:
+        click.echo(link.url)
+
+
+@tenant.command("list")
+def list_tenants() -> None:
+    """Print each tenant's slug, name, state, MCP switch and number of users, between tabs."""
+    open_migrated()
+    found = list(find_tenants().order_by(Tenant.slug))
+    counts = user_counts(found)
+    for each in found:
+        state = "suspended" if each.suspended else "active"
+        mcp = "mcp" if each.mcp_enabled else "no-mcp"
+        click.echo(f"{each.slug}\t{each.name}\t{state}\t{mcp}\t{counts[each.id]}")
+
+
+@tenant.command("set")
+@click.argument("slug")
+@click.option("--name")
+@click.option("--suspend/--resume", "suspended", default=None)
+@click.option("--mcp/--no-mcp", default=None)
+@click.option("--personal-connections/--no-personal-connections", "personal", default=None)
+@click.option("--personal-hosts", "hosts", help="A comma list. Blank allows any host.")
+def change(
+    slug: str,
+    name: str | None,
+    suspended: bool | None,
+    mcp: bool | None,
+    personal: bool | None,
+    hosts: str | None,
+) -> None:
+    """Change a tenant."""
+    open_migrated()
+    found, listed = tenant_named(slug), None if hosts is None else words(hosts)
+    with transaction():
+        tenants.update_tenant(COMMAND_LINE, found, name, suspended, mcp)
+        tenants.update_settings(COMMAND_LINE, found, None, personal, listed)
+
+
+@tenant.command()
+@click.argument("slug")
+@click.confirmation_option(prompt="Delete the tenant and everything in it?")
+def remove(slug: str) -> None:
+    """Delete a tenant with everything in it."""
+    open_migrated()
+    tenants.delete_tenant(COMMAND_LINE, tenant_named(slug))

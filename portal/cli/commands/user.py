@@ -1,8 +1,28 @@
+import sys
+from typing import BinaryIO
+
 import click
 
-from portal.actions import accounts
+from portal.access.people import STATUSES, described, find_users
+from portal.access.user_import import Plan, plan_import
+from portal.actions import accounts, password_links, passwords, user_import
 from portal.actions.audit import COMMAND_LINE
+from portal.actions.batches import batches
+from portal.actions.roles import change_roles
+from portal.base.database import transaction
+from portal.base.errors import Invalid
 from portal.cli.common import open_migrated, tenant_named, user_named
+from portal.models.people import User
+from portal.rules.unseen import spell
+from portal.rules.user_table import MAX_BYTES, read_table
+
+_password_option = click.option(
+    "--password-stdin", is_flag=True, help="Read the password from standard input's first line."
+)
+
+
+def _read_password() -> str:
+    return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").rstrip("\r\n")
 
 
 @click.group()
@@ -13,32 +33,140 @@ def user() -> None:
 @user.command()
 @click.argument("tenant")
 @click.argument("email")
-@click.option("--role", "roles", multiple=True)
-@click.option("--admin", is_flag=True)
-@click.option("--password-stdin", is_flag=True)
-def add(tenant: str, email: str, roles: tuple[str, ...], admin: bool, password_stdin: bool) -> None:
-    """Create a user."""
+@click.option("--name", default="")
+@click.option("--role", "roles", multiple=True, help="Created if it is missing. May be repeated.")
+@click.option("--admin", is_flag=True, help="Administers this tenant.")
+@click.option("--host-admin", is_flag=True, help="Administers this tenant and the host.")
+@_password_option
+def add(
+    tenant: str,
+    email: str,
+    name: str,
+    roles: tuple[str, ...],
+    admin: bool,
+    host_admin: bool,
+    password_stdin: bool,
+) -> None:
+    """Create a user. Without a password, `user link` lets them choose one."""
     open_migrated()
-    password = click.get_text_stream("stdin").readline().rstrip("\r\n") if password_stdin else None
-    accounts.add_user(COMMAND_LINE, tenant_named(tenant), email, roles, admin, password=password)
+    home, password = tenant_named(tenant), _read_password() if password_stdin else None
+    accounts.add_user(
+        COMMAND_LINE, home, email, roles, admin, password=password, name=name, host_admin=host_admin
+    )
 
 
 @user.command("set")
 @click.argument("tenant")
 @click.argument("email")
-@click.option("--add-role", multiple=True)
+@click.option("--name")
+@click.option("--add-role", multiple=True, help="Created if it is missing. May be repeated.")
 @click.option("--remove-role", multiple=True)
 @click.option("--disable/--enable", "disabled", default=None)
+@click.option("--admin/--no-admin", default=None)
+@click.option(
+    "--host-admin/--no-host-admin",
+    default=None,
+    help="Promotion ends the password, sessions and tokens, and prints a link for a new password.",
+)
+@_password_option
 def change(
     tenant: str,
     email: str,
+    name: str | None,
     add_role: tuple[str, ...],
     remove_role: tuple[str, ...],
     disabled: bool | None,
+    admin: bool | None,
+    host_admin: bool | None,
+    password_stdin: bool,
 ) -> None:
     """Change a user."""
     open_migrated()
-    found = user_named(tenant, email)
-    accounts.change_roles(COMMAND_LINE, found, add_role, remove_role)
-    if disabled is not None:
-        accounts.set_disabled(COMMAND_LINE, found, disabled)
+    found, link = user_named(tenant, email), None
+    hashed = passwords.hash_for(found.email, _read_password()) if password_stdin else None
+    with transaction():
+        accounts.update_user(COMMAND_LINE, found, name, admin, disabled)
+        change_roles(COMMAND_LINE, found, add_role, remove_role)
+        if host_admin and not found.is_host_admin:
+            link = accounts.make_host_admin(COMMAND_LINE, found)
+        elif host_admin is False:
+            accounts.demote_host_admin(COMMAND_LINE, found)
+        if hashed:
+            passwords.store_password(COMMAND_LINE, found, hashed)
+    if link and not hashed:
+        click.echo(link.url)
+
+
+@user.command("list")
+@click.argument("tenant")
+@click.option("--search", help="Part of an address or a name.")
+@click.option("--role")
+@click.option("--status", type=click.Choice(STATUSES))
+def list_users(tenant: str, search: str | None, role: str | None, status: str | None) -> None:
+    """Print each user's address, name, status, level and roles, between tabs."""
+    open_migrated()
+    found = find_users(tenant_named(tenant).id, search, role, status).order_by(User.email)
+    for batch in batches(list(found)):
+        for each in described(batch):
+            one = each.user
+            level = "host-admin" if one.is_host_admin else "admin" if one.is_admin else "user"
+            click.echo("\t".join([one.email, one.name, each.status, level, ",".join(each.roles)]))
+
+
+@user.command()
+@click.argument("tenant")
+@click.argument("email")
+def link(tenant: str, email: str) -> None:
+    """Print a one-time link for a user to choose a password."""
+    open_migrated()
+    click.echo(password_links.issue_link(COMMAND_LINE, user_named(tenant, email)).url)
+
+
+@user.command()
+@click.argument("tenant")
+@click.option("--replace", is_flag=True, help="Also for those whose link is still valid.")
+def invite_all(tenant: str, replace: bool) -> None:
+    """Print, as CSV, a link for each user who has no password and has never signed in."""
+    open_migrated()
+    links = password_links.invite_everyone(COMMAND_LINE, tenant_named(tenant).id, replace)
+    click.echo(password_links.as_csv(links), nl=False)
+
+
+@user.command()
+@click.argument("tenant")
+@click.argument("email")
+@click.confirmation_option(prompt="Delete the user with their tokens and conversations?")
+def remove(tenant: str, email: str) -> None:
+    """Delete a user, with their credentials, tokens and conversations."""
+    open_migrated()
+    accounts.delete_user(COMMAND_LINE, user_named(tenant, email))
+
+
+@user.command("import")
+@click.argument("tenant")
+@click.argument("file", type=click.File("rb"))
+@click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
+def import_users(tenant: str, file: BinaryIO, dry_run: bool) -> None:
+    """Add users, roles and audiences from a CSV file: Email, Name, Roles, Audiences."""
+    open_migrated()
+    tenant_id, data = tenant_named(tenant).id, file.read(MAX_BYTES + 1)
+    plan = plan_import(tenant_id, read_table(data))
+    if plan.problems:
+        lines = [f"Line {each.line}: {each.message}" for each in plan.problems]
+        raise Invalid("\n".join(["Nothing was imported.", *lines]))
+    _report(plan if dry_run else user_import.import_users(COMMAND_LINE, tenant_id, data), dry_run)
+
+
+def _report(plan: Plan, dry_run: bool) -> None:
+    for each in plan.changes:
+        new = each.name, ",".join(each.roles), ",".join(each.audiences)
+        click.echo("\t".join([each.outcome, each.entry.email, *new]))
+    for title, names in (
+        ("New roles", plan.new_roles),
+        ("New audiences", plan.new_audiences),
+        ("Ignored columns", [spell(" ".join(name.split())) for name in plan.ignored_columns]),
+    ):
+        if names:
+            click.echo(f"{title}: {', '.join(names)}", err=True)
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in plan.counts.items())
+    click.echo(f"Dry run: {counts}." if dry_run else f"Imported: {counts}.", err=True)

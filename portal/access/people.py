@@ -1,0 +1,113 @@
+"""A tenant's users and the host's tenants, as administrators list them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import Case, fn
+
+from portal.base.database import tuples
+from portal.base.errors import NotFound
+from portal.models.people import Role, Tenant, User, UserRole
+from portal.models.sign_in import PasswordLink
+
+STATUSES = ("active", "invited", "not_invited", "disabled")
+
+
+@dataclass(frozen=True)
+class Listed:
+    user: User
+    #: By name, whether single sign-on gave it.
+    roles: dict[str, bool]
+    status: str
+
+
+def access_user(tenant_id: str, user_id: str) -> User:
+    user: User | None = User.get_or_none(User.tenant == tenant_id, User.id == user_id)
+    if user is None:
+        raise NotFound("There is no such user.")
+    return user
+
+
+def never_signed_in() -> Any:
+    return User.password_hash.is_null() & User.last_sign_in_at.is_null()
+
+
+def _status() -> Any:
+    link = PasswordLink.select().where(
+        PasswordLink.user == User.id, PasswordLink.expires_at > time.time()
+    )
+    cases = [
+        (User.disabled, "disabled"),
+        (~never_signed_in(), "active"),
+        (fn.EXISTS(link), "invited"),
+    ]
+    return Case(None, cases, "not_invited")
+
+
+def mentions(text: str, *fields: Any) -> Any:
+    # SQLite ignores the case of ASCII letters only, so the usual spellings are all tried.
+    spellings = sorted({text, text.lower(), text.title(), text.upper()})
+    first, *others = (field.contains(each) for field in fields for each in spellings)
+    for other in others:
+        first |= other
+    return first
+
+
+def find_users(
+    tenant_id: str,
+    text: str | None = None,
+    role: str | None = None,
+    status: str | None = None,
+    admin: bool | None = None,
+) -> Any:
+    """A query, for the caller to order and page."""
+    found = User.select().where(User.tenant == tenant_id)
+    if text and text.strip():
+        found = found.where(mentions(text.strip()[:300], User.email, User.name))
+    if role:
+        holders = UserRole.select(UserRole.user).join(Role)
+        found = found.where(User.id.in_(holders.where(Role.tenant == tenant_id, Role.name == role)))
+    if status:
+        found = found.where(_status() == status)
+    if admin is not None:
+        is_admin = User.is_admin | User.is_host_admin
+        found = found.where(is_admin if admin else ~is_admin)
+    return found
+
+
+def roles_by_user(user_ids: Sequence[str]) -> dict[str, dict[str, bool]]:
+    held: dict[str, dict[str, bool]] = {user_id: {} for user_id in user_ids}
+    rows = UserRole.select(UserRole.user, Role.name, UserRole.from_sso).join(Role)
+    for user_id, name, from_sso in sorted(tuples(rows.where(UserRole.user.in_(user_ids)))):
+        held[user_id][name] = from_sso
+    return held
+
+
+def described(users: Sequence[User]) -> list[Listed]:
+    ids = [user.id for user in users]
+    roles = roles_by_user(ids)
+    statuses = dict(tuples(User.select(User.id, _status()).where(User.id.in_(ids))))
+    return [Listed(user, roles[user.id], statuses.get(user.id, "disabled")) for user in users]
+
+
+def access_tenant(slug: str) -> Tenant:
+    """Only for the host."""
+    tenant: Tenant | None = Tenant.get_or_none(Tenant.slug == slug)
+    if tenant is None:
+        raise NotFound("There is no such tenant.")
+    return tenant
+
+
+def find_tenants(text: str | None = None) -> Any:
+    found = Tenant.select()
+    if text and text.strip():
+        found = found.where(mentions(text.strip()[:300], Tenant.slug, Tenant.name))
+    return found
+
+
+def user_counts(tenants: Sequence[Tenant]) -> dict[str, int]:
+    ids = [tenant.id for tenant in tenants]
+    counts = User.select(User.tenant, fn.COUNT(User.id)).where(User.tenant.in_(ids))
+    return dict.fromkeys(ids, 0) | dict(tuples(counts.group_by(User.tenant)))

@@ -1,0 +1,31 @@
+"""Large changes as many short transactions, since one long one would hold up every call."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from peewee import chunked
+
+from portal.base.database import transaction
+
+Item = TypeVar("Item")
+
+SIZE = 200
+# The write lock is not fair: without a pause, the next batch would take it straight back.
+_PAUSE = 0.003
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    for number, batch in enumerate(chunked(items, SIZE)):
+        if number:
+            time.sleep(_PAUSE)
+        yield batch
+
+
+def delete_in_batches(model: Any, condition: Any) -> None:
+    some = model.select(model.id).where(condition).limit(SIZE)
+    while True:
+        with transaction():
+            if model.delete().where(model.id.in_(some)).execute() < SIZE:
+                return
+        time.sleep(_PAUSE)

@@ -1,0 +1,102 @@
+import click
+
+from portal.access.audiences import current_members, definition_of, revision_of
+from portal.access.groups import group_named
+from portal.access.people_views import audience_views
+from portal.access.reach import Members
+from portal.actions import groups
+from portal.actions.audiences import Draft, members_from, review_audience, save_audience
+from portal.actions.audit import COMMAND_LINE
+from portal.cli.common import open_migrated, tenant_named
+from portal.models.people import Audience
+
+Names = tuple[str, ...]
+_dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Print who would gain and lose access, and change nothing."
+)
+
+
+def _named(tenant: str, name: str) -> Audience:
+    open_migrated()
+    return group_named(Audience, tenant_named(tenant).id, name)
+
+
+def _save(tenant_id: str, old: Audience | None, draft: Draft, dry_run: bool) -> None:
+    if not dry_run:
+        save_audience(COMMAND_LINE, tenant_id, old, draft)
+        return
+    for access in review_audience(tenant_id, old, draft).access:
+        for verb, emails in (("gains", access.gains), ("loses", access.loses)):
+            for email in emails:
+                click.echo(f"{email}\t{verb}\t{access.connection}")
+
+
+@click.group()
+def audience() -> None:
+    """Manage audiences: named groups of users, roles and email domains."""
+
+
+@audience.command()
+@click.argument("tenant")
+@click.argument("name")
+@click.option("--user", "users", multiple=True, metavar="EMAIL")
+@click.option("--role", "roles", multiple=True)
+@click.option("--domain", "domains", multiple=True)
+@_dry_run_option
+def add(tenant: str, name: str, users: Names, roles: Names, domains: Names, dry_run: bool) -> None:
+    """Create an audience. Each option may be repeated."""
+    open_migrated()
+    _save(tenant_named(tenant).id, None, Draft(name, members_from(users, roles, domains)), dry_run)
+
+
+@audience.command("set")
+@click.argument("tenant")
+@click.argument("name")
+@click.option("--name", "new_name")
+@click.option("--add-user", multiple=True, metavar="EMAIL")
+@click.option("--remove-user", multiple=True, metavar="EMAIL")
+@click.option("--add-role", multiple=True)
+@click.option("--remove-role", multiple=True)
+@click.option("--add-domain", multiple=True)
+@click.option("--remove-domain", multiple=True)
+@_dry_run_option
+def change(tenant: str, name: str, new_name: str | None, dry_run: bool, **lists: Names) -> None:
+    """Change an audience."""
+    found = _named(tenant, name)
+    old = definition_of(found)
+    added, removed = (
+        members_from(*(lists[f"{verb}_{kind}"] for kind in ("user", "role", "domain")))
+        for verb in ("add", "remove")
+    )
+    new = Members(
+        (old.emails | added.emails) - removed.emails,
+        (old.roles | added.roles) - removed.roles,
+        (old.domains | added.domains) - removed.domains,
+    )
+    _save(found.tenant_id, found, Draft(new_name or name, new, revision_of(name, old)), dry_run)
+
+
+@audience.command("list")
+@click.argument("tenant")
+def list_audiences(tenant: str) -> None:
+    """Print each audience's name, number of members and connections, between tabs."""
+    open_migrated()
+    for each in audience_views(tenant_named(tenant).id):
+        click.echo(f"{each['name']}\t{each['memberCount']}\t{','.join(each['connections'])}")
+
+
+@audience.command()
+@click.argument("tenant")
+@click.argument("name")
+def members(tenant: str, name: str) -> None:
+    """Print who is in an audience now, and through what."""
+    for email, through in current_members(_named(tenant, name)):
+        click.echo(f"{email}\t{','.join(through)}")
+
+
+@audience.command()
+@click.argument("tenant")
+@click.argument("name")
+def remove(tenant: str, name: str) -> None:
+    """Delete an audience that no shared connection names."""
+    groups.delete_group(COMMAND_LINE, _named(tenant, name))

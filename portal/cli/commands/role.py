@@ -1,0 +1,50 @@
+import click
+
+from portal.access.groups import group_named
+from portal.access.people_views import role_views
+from portal.actions import groups
+from portal.actions.audit import COMMAND_LINE
+from portal.cli.common import open_migrated, tenant_named
+from portal.models.people import Role
+
+
+@click.group()
+def role() -> None:
+    """Manage roles. `user set` gives and takes them."""
+
+
+@role.command()
+@click.argument("tenant")
+@click.argument("name")
+def add(tenant: str, name: str) -> None:
+    """Create a role."""
+    open_migrated()
+    groups.add_group(COMMAND_LINE, Role, tenant_named(tenant).id, name)
+
+
+@role.command("list")
+@click.argument("tenant")
+def list_roles(tenant: str) -> None:
+    """Print each role's name, number of users and connections, between tabs."""
+    open_migrated()
+    for each in role_views(tenant_named(tenant).id):
+        click.echo(f"{each['name']}\t{each['userCount']}\t{','.join(each['connections'])}")
+
+
+@role.command("set")
+@click.argument("tenant")
+@click.argument("name")
+@click.option("--name", "new_name", required=True)
+def change(tenant: str, name: str, new_name: str) -> None:
+    """Rename a role, in its shared connections too."""
+    open_migrated()
+    groups.rename_group(COMMAND_LINE, group_named(Role, tenant_named(tenant).id, name), new_name)
+
+
+@role.command()
+@click.argument("tenant")
+@click.argument("name")
+def remove(tenant: str, name: str) -> None:
+    """Delete a role that no shared connection names."""
+    open_migrated()
+    groups.delete_group(COMMAND_LINE, group_named(Role, tenant_named(tenant).id, name))

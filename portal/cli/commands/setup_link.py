@@ -1,0 +1,18 @@
+import click
+
+from portal.actions import setup
+from portal.base.errors import Conflict
+from portal.cli.common import open_migrated
+
+
+@click.command()
+def setup_link() -> None:
+    """Print a one-time link that creates the first administrator."""
+    open_migrated()
+    if (link := setup.setup_link()) is None:
+        raise Conflict(
+            "There is already an administrator. `mcp-portal user link TENANT EMAIL` prints a link "
+            "for a new password, and `mcp-portal user set TENANT EMAIL --host-admin` makes a host "
+            "administrator."
+        )
+    click.echo(link)

@@ -1,0 +1,84 @@
+"""Reading a form, and showing it again with the reason if it is refused."""
+
+from dataclasses import dataclass
+from math import ceil
+from types import TracebackType
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import flash, redirect, request
+from werkzeug import Response
+
+from portal.base.errors import Conflict, Invalid, PortalError, RateLimited, TooLarge
+from portal.rules.shapes import invalid_field
+
+PAGE_SIZE = 50
+
+
+class Attempt:
+    """Keeps a refusal that the person can mend, so that what they typed is not lost."""
+
+    error: PortalError | None = None
+
+    def __enter__(self) -> "Attempt":
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        if isinstance(error, Conflict | Invalid | RateLimited | TooLarge):
+            self.error = error
+        return self.error is not None
+
+    @property
+    def status(self) -> int:
+        return self.error.status if self.error else 200
+
+
+def typed(name: str) -> str:
+    return request.form.get(name, "")
+
+
+def ticked(name: str) -> bool:
+    return name in request.form
+
+
+def new_password() -> str:
+    if typed("password") != typed("repeat"):
+        raise invalid_field("repeat", "The two passwords differ.")
+    return typed("password")
+
+
+def done(message: str, path: str) -> Response:
+    flash(message, "success")
+    return redirect(path, 303)
+
+
+@dataclass(frozen=True)
+class NumberedPage:
+    """The page of a list that the request's `page` asks for, or the nearest that there is."""
+
+    total: int
+
+    @property
+    def number(self) -> int:
+        return max(min(request.args.get("page", 1, type=int), ceil(self.total / PAGE_SIZE)), 1)
+
+    @property
+    def span(self) -> slice:
+        return slice((self.number - 1) * PAGE_SIZE, min(self.number * PAGE_SIZE, self.total))
+
+    def of(self, query: Any) -> list[Any]:
+        return list(query.paginate(self.number, PAGE_SIZE))
+
+    @property
+    def pager(self) -> tuple[str | None, str | None, str]:
+        """The arguments of the `pager` macro."""
+        return (
+            self._url(-1) if self.number > 1 else None,
+            self._url(1) if self.span.stop < self.total else None,
+            f"{self.span.start + 1:,} to {self.span.stop:,} of {self.total:,}",
+        )
+
+    def _url(self, step: int) -> str:
+        return "?" + urlencode(request.args.to_dict() | {"page": self.number + step})

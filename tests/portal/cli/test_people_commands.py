@@ -1,0 +1,79 @@
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from portal.cli import common, main
+from tests.support.people import PASSWORD, sign_in, signed_in_as, use_link
+
+
+@pytest.fixture
+def run(site, monkeypatch):
+    monkeypatch.setattr(common, "attach", lambda: None)
+
+    def run(line, stdin=None, fails=False):
+        result = CliRunner().invoke(main, shlex.split(line), stdin, catch_exceptions=False)
+        assert bool(result.exit_code) == fails, result.output
+        return result.stderr if fails else result.stdout.rstrip("\n")
+
+    run("tenant add acme --name Acme")
+    return run
+
+
+def test_the_setup_link_is_printed_until_there_is_an_administrator(site, run):
+    assert site.browser().get(run("setup-link")).status_code == 200
+    run("user add acme admin@example.com --admin")
+    assert "--host-admin" in run("setup-link", fails=True)
+
+
+def test_users(site, run):
+    run("user add acme Owner@example.com --role A --role B --password-stdin", f"{PASSWORD}\r\n")
+    assert sign_in(site.browser(), "owner@example.com").status_code == 303
+    run("user set acme OWNER@example.com --add-role C --remove-role A --admin --name 'The Owner'")
+    assert run("user list acme") == "owner@example.com\tThe Owner\tactive\tadmin\tB,C"
+    assert "no administrator" in run("user set acme owner@example.com --disable", fails=True)
+    assert "8 to 256" in run("user add acme short@example.com --password-stdin", "\n", fails=True)
+    run("user add acme teammate@example.com")
+    assert "\nteammate@example.com,http" in run("user invite-all acme")
+    use_link(browser := site.browser(), run("user link acme teammate@example.com"))
+    assert signed_in_as(browser) == "teammate@example.com in Acme"
+    use_link(browser, run("user set acme teammate@example.com --host-admin"))
+    assert browser.get("/admin/tenants").status_code == 200
+    run("user remove acme owner@example.com", "n\n", fails=True)
+    run("user remove acme owner@example.com --yes")
+    assert run("user list acme --search owner") == ""
+
+
+def test_an_import(run):
+    data = "email;roles\nowner@example.com;A,B\n"
+    assert run("user import acme - --dry-run", data) == "created\towner@example.com\t\tA,B\t"
+    assert "Line 3" in run("user import acme -", f"{data}owner\n", fails=True)
+    assert run("user list acme") == ""
+    run("user import acme -", data)
+    assert run("role list acme") == "A\t1\t\nB\t1\t"
+
+
+def test_tenants(run):
+    assert "/set-password?token=" in run("tenant add rival --admin outsider@example.org")
+    run("tenant set rival --name Rival --suspend --no-mcp --personal-hosts a.test,b.test")
+    assert run("tenant list") == "acme\tAcme\tactive\tmcp\t0\nrival\tRival\tsuspended\tno-mcp\t1"
+    run("tenant remove rival --yes")
+    assert "There is no tenant rival" in run("tenant set rival --resume", fails=True)
+
+
+def test_roles_and_audiences(site, run, owner, teammate):
+    site.share("https://mcp.example.com/mcp", audiences=["all"])
+    run("role add acme Lead")
+    run("role set acme Employee --name Staff")
+    run("role remove acme Lead")
+    assert run("role list acme") == "Staff\t1\t"
+    run("audience add acme all --role Staff")
+    change = f"audience set acme all --remove-role Staff --add-user {teammate.email} --name some"
+    assert (
+        run(f"{change} --dry-run")
+        == f"{teammate.email}\tgains\tshared\n{owner.email}\tloses\tshared"
+    )
+    assert run("audience members acme all") == f"{owner.email}\tRole Staff"
+    run(change)
+    assert run("audience list acme") == "some\t1\tshared"
+    assert "shared" in run("audience remove acme some", fails=True)

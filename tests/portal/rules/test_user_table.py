@@ -1,0 +1,121 @@
+import csv
+import io
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from portal.base.errors import Invalid, PortalError, TooLarge
+from portal.rules.user_table import MAX_BYTES, MAX_USERS, read_table
+
+EXPECTED = [
+    ("zoe@example.com", "Zoë Lima", ["Employee", "Support"], ["Europe"]),
+    ("ben@example.com", "", [], []),
+]
+
+
+def read(text):
+    table = read_table(text.encode())
+    assert not table.problems
+    return [(each.email, each.name, each.roles, each.audiences) for each in table.entries.values()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "email,name,roles,audiences\nzoe@example.com,Zoë Lima,Employee;Support,Europe\n"
+        "ben@example.com,,,",
+        '\ufeffEMAIL;Name;ROLES;Audiences\r\nZoe@Example.com;Zoë Lima;"Employee;Support";Europe\r\n'
+        "ben@example.com\r\n",
+        "Staff, by email;;;\n;;;\nE-mail;Name;Role;Audience\n\n"
+        "zoe@example.com;Zoë Lima;Employee, Support;Europe\n;;;\nben@example.com;;;\n;;;\n",
+        "Email\nsep=,\n,Audiences,Roles,Email address,Full name,,\r"
+        ', Europe , "Employee\nSupport", zoe@example.com\u00a0,Zoe\u0308  Lima,,\r'
+        ",,,ben@example.com",
+        "Email\tFirst name\tLast name\tRole\tRole\tAudiences\tDesk\n"
+        "zoe@example.com\tZoë\tLima\tEmployee\tSupport\tEurope\t4\nben@example.com",
+        "email,name,role,audience\nzoe@example.com,Zoë Lima,Employee\nben@example.com\n"
+        "email,name,role,audience\nZOE@example.com,,Support,Europe",
+    ],
+    ids=["plain", "semicolons", "title", "untidy", "tabs", "repeated"],
+)
+def test_a_file_reads_the_same_however_it_was_saved(text):
+    assert read(text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("ben,Ben", "ben is not an email address"),
+        (",Ben", "email is missing"),
+        ("ben@example.com,Ben,Employee,Support", "more cells than the header"),
+        ("ZOE@example.com,Someone Else", "on line 3 too"),
+        ('ben@example.com,"Ben\ncy@example.com,Cy', "quote left open"),
+        ("ben@example.com,B\u202een", "invisible"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line(row, cause):
+    (problem,) = read_table(
+        f"Title\nemail,name,roles\nzoe@example.com,Zoë\n{row}".encode()
+    ).problems
+    assert problem.line == 4
+    assert cause in problem.message
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "no header row"),
+        (b"zoe@example.com,Zoe", "no header row"),
+        (b"email,name\n\n", "no users"),
+        (b"email,mail\na@example.com,b@example.com", "two columns"),
+        ("email,name\nzoe@example.com,Zoë".encode("cp1252"), "CSV UTF-8"),
+        ("email\nzoe@example.com".encode("utf-16-le"), "CSV UTF-8"),
+    ],
+)
+def test_an_unreadable_file_names_the_cause(data, cause):
+    with pytest.raises(Invalid, match=cause):
+        read_table(data)
+
+
+def test_a_quote_left_open_in_an_ignored_column_does_not_swallow_users():
+    note = 'email,notes\nzoe@example.com,"Desk 4\nAsk ben@example.com'
+    assert read(f'{note}"') == [("zoe@example.com", "", [], [])]
+    (problem,) = read_table(f"{note}\ncy@example.com,Desk 5\n".encode()).problems
+    assert "quote left open" in problem.message
+
+
+def test_unknown_columns_are_reported():
+    assert read_table(b"email,Groups\nzoe@example.com,staff").ignored_columns == ["Groups"]
+
+
+@pytest.mark.parametrize(
+    "data", [b" " * (MAX_BYTES + 1), b"email\n" + b"x\n" * (MAX_USERS + 1)], ids=["bytes", "rows"]
+)
+def test_a_file_past_a_limit_is_refused(data):
+    with pytest.raises(TooLarge):
+        read_table(data)
+
+
+names = st.text("abÉ'\"=", min_size=1, max_size=4)
+people = st.lists(
+    st.tuples(st.text("ab,;\"'é", max_size=6), st.lists(names, unique=True, max_size=3)), min_size=1
+)
+
+
+@given(people, st.sampled_from(",;\t"), st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
+def test_what_a_spreadsheet_writes_is_read_back(rows, delimiter, quoting):
+    expected = [(f"p{n}@example.com", name, roles, []) for n, (name, roles) in enumerate(rows)]
+    written = io.StringIO()
+    writer = csv.writer(written, delimiter=delimiter, quoting=quoting)
+    writer.writerows([["Staff"], [], ["Email", "Name", "Roles"]])
+    writer.writerows([email, name, ", ".join(roles)] for email, name, roles, _ in expected)
+    assert read(written.getvalue()) == expected
+
+
+@given(st.lists(st.sampled_from(["email", "roles", "a@b.c", *',;"\n\r\t \ufeff\0'])).map("".join))
+def test_any_text_is_read_or_refused(text):
+    with suppress(PortalError):
+        table = read_table(text.encode())
+        assert table.entries or table.problems
