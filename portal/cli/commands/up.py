@@ -6,6 +6,7 @@ from http.client import HTTPConnection, HTTPException
 
 import click
 
+from portal.actions.setup import setup_link
 from portal.base.database import release
 from portal.base.errors import Misconfigured
 from portal.base.settings import settings
@@ -18,10 +19,20 @@ from portal.cli.supervisor import Supervisor
 def up() -> None:
     """Migrate, then run web, worker and (without REDIS_URL) a private Redis."""
     start_service()
-    run_portal(lambda: click.echo(f"MCP Portal is running at {settings().base_url}"))
+    run_portal(
+        when_ready=lambda: click.echo(f"MCP Portal is running at {settings().base_url}"),
+        before_start=_offer_setup,
+    )
 
 
-def run_portal(when_ready: Callable[[], None]) -> None:
+def _offer_setup() -> None:
+    if link := setup_link():
+        click.echo(f"There is no administrator yet. This link sets one up, once: {link}")
+
+
+def run_portal(
+    when_ready: Callable[[], None], before_start: Callable[[], None] = lambda: None
+) -> None:
     # -P keeps a `portal` or `worker` folder in the current directory from being imported.
     own = [sys.executable, "-P", "-m", "portal"]
     with (settings().make_data_dir() / "up.lock").open("w") as lock:
@@ -32,6 +43,9 @@ def run_portal(when_ready: Callable[[], None]) -> None:
         _check_port()
         commands = {} if settings().redis_url else {"redis": private_redis.command()}
         commands |= {"web": [*own, "web"], "worker": [*own, "worker"]}
+        # Only now, so that an `up` that is refused does not replace a running one's link.
+        before_start()
+        release()
 
         def announce_if_ready() -> bool:
             if ready := _is_ready():
