@@ -15,6 +15,8 @@ from worker.mcp.sse import EventReader
 from worker.net import Allowance, Deadline, RemoteError, Stream, Transfer
 from worker.net.errors import answer_lost
 
+# More than real messages fit in the size limit. Tiny ones would cost seconds to parse before it.
+MAX_EVENTS = 100_000
 MAX_SERVER_REQUESTS = 100
 MAX_FAILED_RESUMPTIONS = 4
 RESUME_SECONDS = 0.1
@@ -36,6 +38,7 @@ class Exchange:
         self._allowance = allowance or channel.response_allowance()
         self._reader = EventReader()
         self._request_id = 0
+        self._events_left = MAX_EVENTS
         self._replies_left = MAX_SERVER_REQUESTS
 
     def ask(
@@ -88,6 +91,9 @@ class Exchange:
         """None if the stream ends or breaks first."""
         try:
             for event in self._reader.events(stream.chunks()):
+                self._events_left -= 1
+                if self._events_left < 0:
+                    raise refusals.endless_stream(MAX_EVENTS)
                 if event.type == "endpoint":
                     raise refusals.old_transport()
                 if answer := self._take(event.data, whole_body=False):

@@ -74,6 +74,13 @@ def not_mcp(problem: str) -> RemoteError:
     )
 
 
+def endless_stream(events: int) -> RemoteError:
+    return RemoteError(
+        "too_large",
+        f"The server sent more than {events:,} events and no answer. Tell its operator.",
+    )
+
+
 def old_transport() -> RemoteError:
     return RemoteError(
         "old_transport",
