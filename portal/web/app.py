@@ -13,6 +13,7 @@ from portal.base.modules import import_all
 from portal.base.settings import MIB, settings
 from portal.web import error_replies, guards, observing, sessions, templating
 from portal.web.api.routing import ROUTES
+from portal.web.bounded_request import BoundedRequest
 from portal.web.pages.routing import PAGES
 
 _EVERY_REPLY = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
@@ -29,6 +30,7 @@ _PAGES_ONLY = {
 def create_app() -> Flask:
     """The database must be attached and migrated."""
     app = Flask("portal.web")
+    app.request_class = BoundedRequest
     _configure(app)
     sessions.install(app)
     CSRFProtect(app)

@@ -90,3 +90,16 @@ def test_markup_is_only_ever_a_download(owner, media_path, claimed):
     assert reply.mimetype == "application/octet-stream"
     assert reply.headers["Content-Disposition"].startswith("attachment")
     assert reply.headers["X-Content-Type-Options"] == "nosniff"
+
+
+@pytest.mark.parametrize("path", ["/api/v1/conversations", "/conversations"])
+def test_a_long_body_of_unstated_length_is_refused_and_never_cut(owner, path):
+    form = path == "/conversations"
+    reply = owner.browser().post(
+        path,
+        data=(b"title=a" if form else b"{}") + b" " * 8_000_000,
+        content_type="application/x-www-form-urlencoded" if form else "application/json",
+        headers={"Authorization": f"Bearer {owner.token}", "Transfer-Encoding": "chunked"},
+        environ_overrides={"wsgi.input_terminated": True},
+    )
+    assert reply.status_code == 413
