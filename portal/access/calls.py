@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from portal.access.actor import Actor
+from portal.access.actor import Actor, Scope
 from portal.access.paging import DEFAULT_LIMIT, Page, page_of
 from portal.base.errors import NotFound
 from portal.base.prepared import Select, slot
@@ -44,7 +44,7 @@ def access_call(actor: Actor, call_id: str) -> Call:
     if call.user_id == actor.user.id:
         return call
     concerned = call.status == Status.PENDING_APPROVAL or call.decided_by == actor.email
-    if not (concerned and approver_roles(call) & actor.roles):
+    if not (concerned and Scope.APPROVE in actor.scopes and approver_roles(call) & actor.roles):
         raise no_such_call()
     return without_outcome(call)
 

@@ -16,7 +16,7 @@ ALWAYS = record(
 ) | {"type": ["object", "boolean", "null"]}
 
 
-@route("GET", "/approvals", Scope.APPROVE, Scope.CHAT, query=PAGING, replies={200: CALLS})
+@route("GET", "/approvals", Scope.APPROVE, query=PAGING, replies={200: CALLS})
 def list_approvals(actor: Actor, limit: int, cursor: str | None) -> JsonObject:
     """List the calls that wait for your decision, oldest first."""
     page = awaiting_decision(actor, cursor, limit)
@@ -42,7 +42,9 @@ def approve(actor: Actor, call_id: str, wait: float, body: JsonObject) -> JsonOb
     if isinstance(limits, dict):
         always = standing.Always(limits.get("match", ()), float(limits.get("expiresIn", 0)))
     call = decisions.approve(actor, call_id, body.get("arguments"), always)
-    return call_view(awaited(actor, call_id, wait, IN_FLIGHT) if wait else call)
+    # Waiting ends with the result, which only the chat scope may read.
+    waits = wait and Scope.CHAT in actor.scopes
+    return call_view(awaited(actor, call_id, wait, IN_FLIGHT) if waits else call)
 
 
 @route(

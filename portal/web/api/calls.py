@@ -77,7 +77,7 @@ def list_calls(actor: Actor, conversation_id: str, limit: int, cursor: str | Non
     return {"calls": [call_view(call) for call in page.items], "nextCursor": page.next_cursor}
 
 
-@route("GET", "/calls/<call_id>", Scope.CHAT, Scope.APPROVE, query=WAIT, replies={200: CALL})
+@route("GET", "/calls/<call_id>", Scope.CHAT, query=WAIT, replies={200: CALL})
 def get_call(actor: Actor, call_id: str, wait: float) -> JsonObject:
     """Read a call. `wait` holds the answer while it is pending approval, queued or running."""
     return call_view(awaited(actor, call_id, wait, OPEN))

@@ -184,6 +184,8 @@ def test_a_second_person_approves_but_neither_edits_nor_sees_the_result(owner, t
     assert lead.decide(call, "approve", always=True).status == 403
     assert lead.decide(call, "cancel").status == 404
 
+    assert lead.with_scopes("chat").send("GET", f"/calls/{call['id']}").status == 404
+
     lead.decide(call, "approve")
     done = owner.settled(call)
     assert (done["status"], done["allowedBy"]["email"]) == ("completed", lead.email)
