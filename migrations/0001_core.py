@@ -97,7 +97,7 @@ def up(migrator: Any, db: Any) -> None:
         created_at = pw.DoubleField()
 
         class Meta:
-            indexes = ((("owner", "slug"), True), (("tenant", "slug"), False))
+            indexes = ((("owner", "slug"), True), (("tenant", "owner", "slug"), False))
 
     class Link(Table):
         id = pw.TextField(primary_key=True)

@@ -1,6 +1,8 @@
 """The connections that a person can see, each with their own link to it."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 
 from peewee import JOIN
 
@@ -33,14 +35,12 @@ def network_policy() -> NetworkPolicy:
 
 def _with_links(*conditions: object) -> object:
     mine = (Link.connection == Connection.id) & (Link.user == slot("user"))
+    # Each side of the OR is whole, so that each is found by an index and others' rows are not read.
+    both = reduce(and_, conditions, Connection.tenant == slot("tenant"))
     return (
         Connection.select(Connection, Link)
         .join(Link, JOIN.LEFT_OUTER, on=mine)
-        .where(
-            Connection.tenant == slot("tenant"),
-            Connection.owner.is_null() | (Connection.owner == slot("user")),
-            *conditions,
-        )
+        .where((both & Connection.owner.is_null()) | (both & (Connection.owner == slot("user"))))
         .order_by(Connection.slug)
     )
 

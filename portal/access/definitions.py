@@ -6,17 +6,24 @@ from functools import lru_cache
 from peewee import chunked
 
 from portal.base import jsontext
+from portal.base.caching import cached_by_text
 from portal.base.database import tuples
 from portal.base.jsontext import JsonObject
+from portal.base.prepared import Prepared, slot
 from portal.models.connections import ToolDefinition
 from portal.rules.schemas import CompiledSchema, UnusableSchema, compile_schema
 from portal.rules.shapes import invalid
 
+_BODY = Prepared(
+    lambda: ToolDefinition.select(ToolDefinition.body).where(ToolDefinition.id == slot("id"))
+)
+_parsed = cached_by_text(jsontext.loads)
 
-@lru_cache(maxsize=512)
+
 def definition(definition_id: str) -> JsonObject:
     """name, title, description, inputSchema, outputSchema, annotations. Shared: do not change."""
-    return dict(jsontext.loads(ToolDefinition.get_by_id(definition_id).body))
+    body: JsonObject = _parsed(_BODY.value(id=definition_id))
+    return body
 
 
 def definitions(ids: Iterable[str]) -> dict[str, JsonObject]:

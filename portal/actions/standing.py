@@ -10,10 +10,10 @@ from portal.access.tools import Target
 from portal.actions import audit
 from portal.base import jsontext
 from portal.base.database import transaction
-from portal.base.errors import Forbidden, NotFound
+from portal.base.errors import Conflict, Forbidden, NotFound
 from portal.base.jsontext import JsonObject
 from portal.base.prepared import Prepared, slot
-from portal.models.connections import Link, StandingApproval
+from portal.models.connections import Connection, Link, StandingApproval
 from portal.rules.shapes import invalid_field
 from portal.rules.standing import conditions_for
 
@@ -46,6 +46,9 @@ def check_grant(target: Target, always: Always, arguments: JsonObject) -> None:
 def grant(actor: Actor, target: Target, always: Always, arguments: JsonObject) -> None:
     """In the transaction that approves a call. It replaces one with the same conditions."""
     tool, conditions = target.tool, jsontext.dumps(conditions_for(always.match, arguments))
+    current = Connection.generation == target.connection.generation
+    if not Connection.select().where(Connection.id == target.connection.id, current).exists():
+        raise Conflict("The connection has just changed. Submit the call again.", "invalid_state")
     StandingApproval.delete().where(
         StandingApproval.link == tool.link_id,
         StandingApproval.remote_name == tool.remote_name,

@@ -25,7 +25,7 @@ class Connection(TenantRow):
     created_at = DoubleField(default=time.time)
 
     class Meta:
-        indexes = ((("owner", "slug"), True), (("tenant", "slug"), False))
+        indexes = ((("owner", "slug"), True), (("tenant", "owner", "slug"), False))
 
     @property
     def spec(self) -> ConnectionSpec:

@@ -1,10 +1,10 @@
 """What a valid connection document means."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from urllib.parse import urlsplit
 
 from portal.base import jsontext
+from portal.base.caching import cached_by_text
 from portal.base.jsontext import JsonObject
 
 # Modes in which each user holds a credential of their own, and those in which the host does.
@@ -50,7 +50,7 @@ def _lists(names: frozenset[str], name: str) -> bool:
     return name in names or "*" in names
 
 
-@lru_cache(maxsize=4096)
+@cached_by_text
 def spec_of(stored: str) -> ConnectionSpec:
     """From the JSON of a document that `connection_document.normalize` returned."""
     document = jsontext.loads(stored)

@@ -1,15 +1,14 @@
 """Which tools a conversation's selection of groups, aliases and "all" takes in."""
 
-from functools import lru_cache
-
 from portal.base import jsontext
+from portal.base.caching import cached_by_text
 from portal.rules.aliases import group_of, may_belong_to
 from portal.rules.connection_spec import ConnectionSpec
 
 ALL = "all"
 
 
-@lru_cache(maxsize=256)
+@cached_by_text
 def selection_of(stored: str) -> frozenset[str]:
     return frozenset(jsontext.loads(stored))
 
