@@ -20,6 +20,7 @@ from portal.base.ids import rfc3339
 from portal.base.settings import DAY, settings
 from portal.models.people import User
 from portal.models.sign_in import PasswordLink
+from portal.rules.audit_export import as_text
 
 INVITATION_LIFETIME = 7 * DAY
 RESET_LIFETIME = DAY
@@ -89,7 +90,3 @@ def as_csv(links: list[IssuedLink]) -> str:
     rows = ((as_text(link.email), link.url, rfc3339(link.expires_at)) for link in links)
     csv.writer(written).writerows([("Email", "Link", "Expires"), *rows])
     return written.getvalue()
-
-
-def as_text(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell
