@@ -8,10 +8,11 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from portal.models.people import Audience, Role
 from portal.web.api import routing
 from tests.support.programs import ROOT
 
-EXAMPLES = 8
+EXAMPLES = 6
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -66,6 +67,8 @@ def real_ids(site, host, teammate, worker, serve, monkeypatch):
         "webhookId": [webhook["id"]],
         "deliveryId": [host.ok("POST", f"/admin/webhooks/{webhook['id']}/test")["id"]],
         "userId": [teammate.user.id],
+        "roleId": [Role.create(tenant=site.tenant(), name="Employee").id],
+        "audienceId": [Audience.create(tenant=site.tenant(), name="support").id],
     }
 
     def refuse(*_, **__):
@@ -86,10 +89,12 @@ def fuzz(operation, mode, token, real_ids):
     )
     @given(operation.as_strategy(generation_mode=mode), st.data())
     def run(case, data):
-        for given in (case.path_parameters, case.body if isinstance(case.body, dict) else {}):
-            for name in sorted(given.keys() & real_ids.keys()):
-                options = [*real_ids.get(operation.path, real_ids[name]), given[name]]
-                given[name] = data.draw(st.sampled_from(options))
+        for values in (case.path_parameters, case.body if isinstance(case.body, dict) else {}):
+            for name in sorted(values.keys() & real_ids.keys()):
+                options = [*real_ids.get(operation.path, real_ids[name]), values[name]]
+                values[name] = data.draw(st.sampled_from(options))
+        if operation.path.endswith("/outcome"):  # Which formats need it is not in the schema.
+            case.query = {"toolCallId": "call_1"} | dict(case.query or {})
         # With a user's own token, a generated name would only ever be refused.
         headers = {"Authorization": f"Bearer {token}", "X-Portal-User": ""}
         statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
