@@ -1,0 +1,246 @@
+"""Calls under a storm of faults, checked against the MCP server's own record.
+
+python -m tests.faults.storm [--calls 10000] [--seed 1]
+"""
+
+import argparse
+import itertools
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import requests
+
+from tests.support.cluster import OPEN, Cluster, all_calls, status_of
+from tests.support.programs import Postgres, eventually
+from tests.support.remote import LEGACY, MODERN, Remote
+
+WEBS, WORKERS, CALLERS = 2, 3, 24
+USERS = ("north/owner", "north/teammate", "south/owner", "south/teammate")
+LEASE_SECONDS = 4
+SETTLING_SECONDS = 240
+NOT_SENT = ("failed", "rejected", "cancelled", "expired")
+
+
+@dataclass
+class Report:
+    accepted: int
+    statuses: Counter
+    faults: Counter
+    replies: Counter
+    seconds: float
+    # The labels of the calls that broke each promise.
+    broken: dict[str, list[str]] = field(default_factory=dict)
+
+    def __str__(self):
+        def listed(counts):
+            return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+
+        lines = [
+            f"{self.accepted} calls accepted in {self.seconds:.0f} s: {listed(self.statuses)}",
+            f"{self.faults.total()} faults: {listed(self.faults)}",
+            f"replies by HTTP status: {dict(sorted(self.replies.items()))}",
+            *(f"{name}: {labels[:20]}" for name, labels in self.broken.items() if labels),
+            ", ".join(f"{len(labels)} {name}" for name, labels in self.broken.items()),
+        ]
+        return "\n".join(lines)
+
+
+class Weather:
+    """Deals the faults like cards, so that each has struck once before any strikes twice."""
+
+    def __init__(self, cluster, postgres, remotes, seed, longest_freeze):
+        self.struck = Counter()
+        self._chance = chance = random.Random(seed)
+        self._longest_freeze = longest_freeze
+        self._thaws = []
+        self.faults = {
+            "web killed": lambda: self._restart(chance.choice(cluster.webs)),
+            "worker killed": lambda: self._restart(chance.choice(cluster.workers)),
+            "web frozen": lambda: self._freeze(chance.choice(cluster.webs)),
+            "worker frozen": lambda: self._freeze(chance.choice(cluster.workers)),
+            "Redis restarted": lambda: (cluster.redis.process.kill(), cluster.redis.start_again()),
+            "Redis emptied": cluster.redis.client.flushall,
+            "PostgreSQL crashed": lambda: (postgres.crash(), postgres.start_again()),
+            "connections cut": lambda: [remote.cut_connections() for remote in remotes],
+            "sessions forgotten": lambda: [remote.sessions.clear() for remote in remotes],
+        }
+        self._children = [*cluster.webs, *cluster.workers]
+
+    def blow(self, accepted, calls, calls_between):
+        """Paced by calls, not by the clock, so that faults meet traffic on a slow machine too."""
+        while accepted() < calls:
+            for name in self._chance.sample(list(self.faults), len(self.faults)):
+                goal = accepted() + self._chance.uniform(0.5, 1.5) * calls_between
+                eventually(lambda goal=goal: self._revive() or accepted() >= goal, 240)
+                self.faults[name]()
+                self.struck[name] += 1
+        for thaw in self._thaws:
+            thaw.join()
+        self._revive()
+
+    def _revive(self):
+        """As a supervisor would: a process that starts while the database is down exits."""
+        for child in self._children:
+            if child.popen.poll() is not None:
+                child.kill()
+                child.start()
+
+    def _restart(self, child):
+        child.kill()
+        time.sleep(self._chance.uniform(0, 0.5))
+        child.start()
+
+    def _freeze(self, child):
+        child.signal_group(signal.SIGSTOP)
+        seconds = self._chance.uniform(0.1, 1) * self._longest_freeze
+        self._thaws.append(threading.Timer(seconds, child.signal_group, [signal.SIGCONT]))
+        self._thaws[-1].start()
+
+
+class Caller:
+    """A careful chat client: it repeats a request, with its key, until it gets a verdict."""
+
+    def __init__(self, number, user, connection, webs, stop):
+        self.user = user
+        self.accepted = {}
+        self.conversations = []
+        self.replies = Counter()
+        self._number, self._connection, self._stop = number, connection, stop
+        self._webs = itertools.cycle(webs[number % WEBS :] + webs[: number % WEBS])
+        self._web = next(self._webs)
+        self._alias = user.chat(f"mcp_{connection}").alias("echo")
+
+    def run(self):
+        labels = (f"{self._number}-{count}" for count in itertools.count())
+        while made := self._insist("/conversations", {"selection": [f"mcp_{self._connection}"]}):
+            self.conversations.append(path := f"/conversations/{made.json()['id']}")
+            for label in labels:
+                body = {"tool": self._alias, "arguments": {"text": label}}
+                reply = self._insist(f"{path}/calls?wait=1", body, {"Idempotency-Key": label})
+                if (
+                    not reply
+                ):  # an uncertain call has paused the conversation, or it is time to stop
+                    break
+                self.accepted[label] = reply.json()["id"]
+
+    def _insist(self, path, body, headers=None):
+        headers = {"Authorization": f"Bearer {self.user.token}"} | (headers or {})
+        while not self._stop.is_set():
+            with suppress(requests.RequestException):
+                url = f"{self._web.url}/api/v1{path}"
+                reply = requests.post(url, json=body, headers=headers, timeout=4)
+                self.replies[reply.status_code] += 1
+                if reply.ok or reply.status_code == 409:
+                    return reply
+            self._web = next(self._webs)
+            time.sleep(0.1)
+        return None
+
+
+def work_a_little(remote, seed):
+    chance = random.Random(seed)
+
+    def answer(request):
+        time.sleep(chance.uniform(0, 0.2))
+        remote.answer(request)
+
+    remote.on["tools/call"] = answer
+
+
+def portal_record(callers):
+    """Every call that the portal knows, by label, once they have settled or time is up."""
+    record, end = {}, time.monotonic() + SETTLING_SECONDS
+    waiting = [(caller.user, path) for caller in callers for path in caller.conversations]
+    while waiting and time.monotonic() < end:
+        user, path = waiting.pop(0)
+        calls = list(all_calls(user, path))
+        record |= {call["arguments"]["text"]: call for call in calls}
+        if any(call["status"] in OPEN for call in calls):
+            waiting.append((user, path))
+            time.sleep(0.2)
+    return record
+
+
+def broken_promises(accepted, record, ran):
+    def is_lost(label):
+        call = record.get(label)
+        return call is None or call["id"] != accepted[label] or call["status"] in OPEN
+
+    def answers(label):
+        return ran[label] > 0 and record[label]["result"]["content"][0]["text"] == label
+
+    completed = [label for label, call in record.items() if call["status"] == "completed"]
+    return {
+        "run twice": [label for label, count in ran.items() if count > 1],
+        "lost": [label for label in accepted if is_lost(label)],
+        "reported as not sent that ran": [
+            label for label in ran if label not in record or record[label]["status"] in NOT_SENT
+        ],
+        "given a wrong answer": [label for label in completed if not answers(label)],
+    }
+
+
+def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0):
+    with (
+        Remote(version=MODERN) as modern,
+        Remote(version=LEGACY) as legacy,
+        Cluster(
+            folder, postgres.url(postgres.new_database()), lease_timeout=LEASE_SECONDS
+        ) as cluster,
+        ThreadPoolExecutor(CALLERS) as pool,
+    ):
+        users = cluster.add_users(*USERS, modern=modern.url, legacy=legacy.url)
+        stop = threading.Event()
+        for remote in modern, legacy:
+            work_a_little(remote, seed)
+        cluster.run(WEBS, WORKERS)
+        places = itertools.cycle(itertools.product(users, ("modern", "legacy")))
+        callers = [Caller(number, *next(places), cluster.webs, stop) for number in range(CALLERS)]
+        weather = Weather(cluster, postgres, (modern, legacy), seed, longest_freeze)
+        began, running = time.monotonic(), [pool.submit(caller.run) for caller in callers]
+        try:
+            weather.blow(lambda: sum(len(each.accepted) for each in callers), calls, calls_between)
+        finally:
+            stop.set()
+        for caller in running:
+            caller.result()
+        seconds = time.monotonic() - began
+        for web in cluster.webs:
+            eventually(lambda web=web: status_of(f"{web.url}/readyz") == 200, 90)
+        record = portal_record(callers)
+    accepted = {label: call for caller in callers for label, call in caller.accepted.items()}
+    ran = Counter(params["arguments"]["text"] for params in modern.ran + legacy.ran)
+    return Report(
+        len(accepted),
+        Counter(record[label]["status"] for label in accepted if label in record),
+        weather.struck,
+        sum((caller.replies for caller in callers), Counter()),
+        seconds,
+        broken_promises(accepted, record, ran),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--calls", type=int, default=10_000, help="the least to submit")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="portal-storm-"))
+    print(f"Logs are in {folder}.", flush=True)
+    with closing(Postgres(durable=True)) as postgres:
+        report = storm(folder, postgres, options.calls, options.seed)
+    print(report)
+    return any(report.broken.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

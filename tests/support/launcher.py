@@ -1,0 +1,82 @@
+"""Runs the portal's own code in a process of its own, so that the product needs no test hooks.
+
+add-users SERVERS TENANT/NAME...  prints a token for each, and shares the servers with them
+worker STEP SIGNAL                a worker that signals itself when its first call reaches STEP
+"""
+
+import json
+import signal
+import sys
+import threading
+
+from portal.actions import running
+from portal.base import queue
+from portal.cli import main
+from portal.cli.common import open_migrated
+
+_settling = threading.local()
+
+
+def add_users(endpoints, *names):
+    from tests.support.site import Site
+
+    open_migrated()
+    site = Site(None)
+    for name in names:
+        tenant, user = name.split("/")
+        print(site.person(f"{user}@example.com", tenant).token)
+        for slug, endpoint in json.loads(endpoints).items():
+            site.share(endpoint, slug, tenant, approval="never")
+
+
+def wrap(owner, name, before=lambda *_: None, after=lambda *_: None):
+    original = getattr(owner, name)
+
+    def wrapped(*args, **kwargs):
+        before(*args)
+        result = original(*args, **kwargs)
+        after(*args)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+def worker(step, signal_name):
+    from worker.net.sockets import BoundedSocket
+
+    once = threading.Lock()
+
+    def strike(*_):
+        if once.acquire(blocking=False):
+            # To this thread, so that it cannot run on while the signal finds another.
+            signal.pthread_kill(threading.get_ident(), signal.Signals[signal_name])
+
+    def strike_while_settling(*_):
+        if getattr(_settling, "now", False):
+            strike()
+
+    wrap(running, "record_result", before=lambda *_: setattr(_settling, "now", True))
+    match step:
+        case "before the claim":
+            wrap(running, "claim", before=strike)
+        case "inside the claim":
+            wrap(running, "change", after=strike)
+        case "after the claim":
+            wrap(running, "claim", after=strike)
+        case "after the send":
+            wrap(
+                BoundedSocket, "write_all", after=lambda _, data: b"tools/call" in data and strike()
+            )
+        case "after the answer":
+            wrap(running, "record_result", before=strike)
+        case "inside the last commit":
+            wrap(running, "change", after=strike_while_settling)
+        case "before the notice":
+            wrap(queue, "_send", before=strike_while_settling)
+        case _:
+            raise ValueError(step)
+    main(["worker"])
+
+
+if __name__ == "__main__":
+    {"add-users": add_users, "worker": worker}[sys.argv[1]](*sys.argv[2:])
