@@ -14,6 +14,8 @@ from portal.models.connections import Secret
 from tests.support import oauth_user
 from tests.support.oauth_provider import Client
 from tests.support.oauth_user import connect, current, make_due, press, problem, sign_in, slot_of
+from tests.support.programs import eventually
+from tests.support.sharing import use_hooks, write_file
 from worker.jobs.oauth_tokens import UserTokens
 
 provider, server = oauth_user.provider, oauth_user.server
@@ -149,25 +151,31 @@ def test_a_missing_key_destroys_nothing(site, owner, server):
 
 
 @pytest.fixture
-def service(site, server):
+def service(site, server, owner):
     """Shares a client-credentials connection. Calling it sets the host's secret."""
-    secret_file, hooks = site.folder / "secret", site.folder / "service_hooks.py"
-    hooks.write_text(
-        "from pathlib import Path\n"
-        "from portal.hooks import HostSecret\n"
-        "def credential_store(tenant, reference):\n"
-        f"    value = Path({str(secret_file)!r}).read_text()\n"
-        "    return HostSecret(value, str(hash(value))) if value else None\n"
+    secret_file = site.folder / "secret"
+    use_hooks(
+        site,
+        f"""
+        from pathlib import Path
+
+        def credential_store(tenant, reference):
+            value = Path({str(secret_file)!r}).read_text()
+            return HostSecret(value, str(hash(value))) if value else None
+        """,
     )
-    site.configure(hooks=str(hooks))
-    site.share(
-        server.url,
-        "docs",
-        auth={"mode": "client_credentials", "secretReference": "docs"},
-        oauthClientId="app",
-        oauthScopes=["read"],
-        allowedUsers=["owner@example.com", "teammate@example.com"],
+    write_file(
+        {
+            "id": "docs",
+            "endpoint": server.url,
+            "auth": {"mode": "client_credentials", "secretReference": "docs"},
+            "oauthClientId": "app",
+            "oauthScopes": ["read"],
+            "allowedUsers": ["owner@example.com", "teammate@example.com"],
+            "allowedTools": ["*"],
+        }
     )
+    eventually(lambda: owner.send("GET", "/connections/docs").status == 200)
     return secret_file.write_text
 
 
