@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 OURS = ("portal", "worker")
 # How gunicorn begins the lines that go on to quote a request's URL or one of its headers.
 _QUOTING = ("Invalid request", "Error handling request")
+_STANDARD_ERROR = 2
 _context: ContextVar[dict[str, str] | None] = ContextVar("log_context", default=None)
 
 
@@ -37,12 +40,28 @@ def note(**ids: str) -> None:
         current.update(ids)
 
 
+def _line(
+    moment: float, level: int, logger: str, message: str, fields: Mapping[str, object]
+) -> str:
+    return json.dumps(
+        {
+            "time": rfc3339(moment),
+            "level": logging.getLevelName(level).lower(),
+            "logger": logger,
+            "message": message,
+            "pid": os.getpid(),
+            **(_context.get() or {}),
+            **{name: value for name, value in fields.items() if value is not None},
+        }
+    )
+
+
 def event(logger: logging.Logger, level: int, message: str, **fields: object) -> None:
-    """A line with fields of its own. It is on the path of every call, so it finds no caller."""
+    """A line on the path of every call. Records and handlers would double its cost."""
     if logger.isEnabledFor(level):
-        record = logging.LogRecord(logger.name, level, "", 0, message, (), None)
-        record.fields = fields
-        logger.handle(record)
+        line = _line(time.time(), level, logger.name, message, fields)
+        with suppress(OSError):
+            os.write(_STANDARD_ERROR, f"{line}\n".encode())
 
 
 def _message(record: logging.LogRecord) -> str:
@@ -58,23 +77,13 @@ def _message(record: logging.LogRecord) -> str:
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line: dict[str, object] = {
-            "time": rfc3339(record.created),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": _message(record),
-            "pid": record.process,
-            **(_context.get() or {}),
-        }
-        for name, value in getattr(record, "fields", {}).items():
-            if value is not None:
-                line[name] = value
+        fields: dict[str, object] = {}
         if record.exc_info and record.exc_info[0]:
             # An exception's own text may quote a header or a row, so only its place is kept.
             frames = traceback.extract_tb(record.exc_info[2])
-            line["exception"] = record.exc_info[0].__name__
-            line["stack"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
-        return json.dumps(line)
+            fields["exception"] = record.exc_info[0].__name__
+            fields["stack"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return _line(record.created, record.levelno, record.name, _message(record), fields)
 
 
 def _log_uncaught(*raised: Any) -> None:

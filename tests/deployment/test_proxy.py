@@ -24,11 +24,14 @@ FORGED = {
 @pytest.mark.parametrize(
     ("proxies", "client"), [(0, "127.0.0.1"), (1, "203.0.113.2"), (2, "203.0.113.1")]
 )
-def test_forwarded_headers_count_only_as_far_as_the_host_says(site, admin, caplog, proxies, client):
+def test_forwarded_headers_count_only_as_far_as_the_host_says(
+    site, admin, caplog, capfd, proxies, client
+):
     site.configure(trusted_proxies=proxies)
     caplog.set_level(logging.INFO, "portal")
     reply = site.browser().get("/sign-in", headers=FORGED | {"Host": "other.example"})
-    assert (reply.status_code, caplog.records[-1].fields["client"]) == (200, client)
+    (line,) = log_lines(capfd.readouterr().err, "request")
+    assert (reply.status_code, line["client"]) == (200, client)
     assert "other" not in reply.text + str(reply.headers)
     # The public URL decides these, and no header does.
     assert "Secure" not in reply.headers["Set-Cookie"]

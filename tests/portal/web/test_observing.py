@@ -7,13 +7,14 @@ import pytest
 
 from portal.base.logs import JsonFormatter
 from portal.web import error_replies
+from tests.support.observing import log_lines
 
 
 @pytest.fixture
-def lines(caplog):
+def lines(caplog, capfd):
     caplog.handler.setFormatter(JsonFormatter())
     caplog.set_level(logging.INFO, "portal")
-    return lambda: [json.loads(line) for line in caplog.text.splitlines()]
+    return lambda: log_lines(capfd.readouterr().err + caplog.text)
 
 
 def test_a_harmless_id_is_kept(site, lines):
