@@ -57,7 +57,7 @@ def _line(
 
 
 def event(logger: logging.Logger, level: int, message: str, **fields: object) -> None:
-    """A line on the path of every call. Records and handlers would double its cost."""
+    """A line on the path of every call. It is spared the cost of a record and a handler."""
     if logger.isEnabledFor(level):
         line = _line(time.time(), level, logger.name, message, fields)
         with suppress(OSError):
