@@ -8,6 +8,9 @@ ARGS ?=
 REDIS := $(if $(shell command -v redis-server || command -v valkey-server),,redis)
 COMMA := ,
 
+# Tests start many Python processes, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint conformance storm bench node-programs lock
 
 demo: $(VENV)/.runs

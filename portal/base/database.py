@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import peewee
+import psycopg
 from playhouse.pool import PooledPostgresqlDatabase, PooledSqliteDatabase
+from psycopg.conninfo import conninfo_to_dict
 
 from portal.base import database_file
 from portal.base.errors import Misconfigured
@@ -110,6 +112,12 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
 
 class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
     def __init__(self, url: str) -> None:
+        try:
+            conninfo_to_dict(url)
+        except psycopg.ProgrammingError:
+            # Its message would quote the password.
+            said = "DATABASE_URL is malformed. Percent-encode special characters in its password."
+            raise Misconfigured(said) from None
         super().__init__(url, prefer_psycopg3=True, connect_timeout=5, tcp_user_timeout=15_000)
 
     def _initialize_connection(self, conn: Any) -> None:
