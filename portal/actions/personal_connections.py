@@ -26,7 +26,8 @@ def add_connection(actor: Actor, given: JsonObject) -> Linked:
         _check_room(actor)
         if not named:
             titled = (fields.get("displayName") or "").strip()
-            name = document["displayName"] if titled else urlsplit(document["endpoint"]).hostname
+            host = urlsplit(document["endpoint"]).hostname or ""
+            name = document["displayName"] if titled else host[:120]
             slug = connection_store.free_slug(actor.tenant.id, actor.user.id, slug_from(name))
             document |= {"id": slug, "displayName": name}
         owner = (actor.tenant.id, actor.user.id)

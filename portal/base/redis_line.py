@@ -27,7 +27,7 @@ class Line:
         self._read_at = 0.0
 
     def _write(self, commands: tuple[Command, ...]) -> None:
-        packed = b"".join(map(hiredis.pack_command, commands))
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
         self._connection.send_packed_command([packed], check_health=False)
 
     def ask(self, *commands: Command) -> list[Any]:

@@ -35,7 +35,8 @@ PROPOSAL = {
 
 def _sample_connection() -> Connection | None:
     in_demo = Connection.select().join(Tenant).where(Tenant.slug == TENANT)
-    return in_demo.where(Connection.slug == CONNECTION, Connection.owner.is_null()).first()
+    found = in_demo.where(Connection.slug == CONNECTION, Connection.owner.is_null())
+    return next(iter(found), None)
 
 
 def start_sample_server() -> SampleServer:

@@ -20,7 +20,7 @@ class BoundedRequest(Request):
     """Werkzeug silently cuts a chunked body at the limit, and half a form still parses."""
 
     @cached_property
-    def stream(self) -> IO[bytes]:  # type: ignore[override]
+    def stream(self) -> IO[bytes]:
         limit = self.max_content_length
         if self.content_length is None and "wsgi.input_terminated" in self.environ and limit:
             return cast(IO[bytes], _NeverCut(self.environ["wsgi.input"], limit + 1, is_max=True))
