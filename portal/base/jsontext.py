@@ -20,15 +20,19 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def _exact_number(text: str) -> float | Decimal:
-    if repr(rounded := float(text)) == text:
-        return rounded
+    return rounded if repr(rounded := float(text)) == text else Decimal(text)
+
+
+def _bounded_number(text: str) -> float | Decimal:
     exponent = text.lower().partition("e")[2]
     if len(text) > MAX_DIGITS or abs(int(exponent or 0)) > MAX_DIGITS:
         raise ValueError(f"a number has more than {MAX_DIGITS} digits")
-    return Decimal(text)
+    return _exact_number(text)
 
 
+# Storing respells 10e1000 as 1.0E+1001, so what we wrote is read back without the limit.
 _DECODER = simplejson.JSONDecoder(parse_float=_exact_number)
+_BOUNDED = simplejson.JSONDecoder(parse_float=_bounded_number)
 _ENCODER = simplejson.JSONEncoder(separators=(",", ":"))
 _UNESCAPED = simplejson.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
@@ -58,7 +62,7 @@ def parse(data: bytes | str, max_depth: int, envelope: int = 0) -> Any:
     `envelope` counts outer levels that are not held against the limit.
     """
     try:
-        value = loads(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
+        value = _BOUNDED.decode(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
     except RecursionError:
         raise too_deep(max_depth) from None
     except ValueError as error:

@@ -24,6 +24,11 @@ def test_what_is_not_usable_json_is_refused(text):
     assert refused.value.code == "invalid_json"
 
 
+@pytest.mark.parametrize("spelled", ["10e1000", "0.1e-1000"])
+def test_a_number_at_the_limit_can_be_read_back_once_stored(spelled):
+    assert jsontext.loads(jsontext.dumps(jsontext.parse(spelled, 1))) == Decimal(spelled)
+
+
 def test_depth_is_counted_in_containers():
     assert jsontext.parse('{"a": [["[[[["]]}', 3)
     for deep in ('{"a": [[[]]]}', "[" * 50_000):
