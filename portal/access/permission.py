@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 
 from portal.access.actor import Actor
+from portal.base.database import release
 from portal.base.host_hooks import hooks
 from portal.hooks import Context, Operation
 from portal.models.connections import Connection, Link, Tool
@@ -66,8 +67,10 @@ def background_checks(actor: Actor, connection: Connection, tool: str | None) ->
     """Comes before the other checks in a worker, since the host may take roles from `actor`."""
     if (reauthorize := hooks().reauthorize) is None:
         return
+    context = context_of(actor, connection, tool)
+    release()
     try:
-        current = reauthorize(context_of(actor, connection, tool))
+        current = reauthorize(context)
     except Exception:
         log.exception("The reauthorize hook raised, which denies.")
         current = None
@@ -89,6 +92,8 @@ def context_of(actor: Actor, connection: Connection, tool: str | None) -> Contex
 
 def _hook_allows(context: Context, operation: Operation) -> bool:
     authorize = hooks().authorize
+    # A slow hook must not keep a connection that lease renewals and other tenants need.
+    release()
     try:
         return authorize is not None and authorize(context, operation) is True
     except Exception:

@@ -61,8 +61,17 @@ def forget_catalogs(which: Any) -> None:
 def connect(actor: Actor, slug: str) -> Linked:
     """Enable the connection and refresh its tools. It is `connecting` until a worker has."""
     linked = access_connection(actor, slug)
+    check_may_connect(actor, linked)
+    return begin_connecting(actor, linked)
+
+
+def check_may_connect(actor: Actor, linked: Linked) -> None:
+    """This may ask the host's hook, so it comes before any transaction."""
     if stopped := refusal(connection_checks(actor, linked.connection, "discover")):
         raise Forbidden(stopped.reason, "access_denied")
+
+
+def begin_connecting(actor: Actor, linked: Linked) -> Linked:
     with transaction():
         if linked.link.status == "disabled":
             _audit(actor, linked, "connection.enabled")

@@ -31,13 +31,14 @@ def reauthorize(actor: Actor, slug: str, issuer: str | None = None) -> Linked:
         raise Conflict("This connection does not use an OAuth sign-in.", "invalid_state")
     if issuer is not None and issuer not in jsontext.loads(linked.link.providers or "[]"):
         raise invalid_field("issuer", "Choose one of the providers that the server offers.")
+    links.check_may_connect(actor, linked)
     with editing(record_slot(linked.connection, actor.user.id)) as record:
         if record.sign_in:
             # A provider that has forgotten a client says so on its own page, and never to us.
             forget_registration(linked.connection, record.sign_in.grant.provider.issuer)
         record.sign_in, record.sign_in_wanted = None, True
         record.chosen_issuer, record.step_ups = issuer, 0
-        return links.connect(actor, slug)
+        return links.begin_connecting(actor, linked)
 
 
 def accept_callback(actor: Actor, query: Mapping[str, str]) -> Linked:
@@ -48,13 +49,14 @@ def accept_callback(actor: Actor, query: Mapping[str, str]) -> Linked:
     linked = next((each for each in visible if each.connection.id == connection_id), None)
     if linked is None or linked.link.status == "disabled":
         raise _unknown_state(actor)
+    links.check_may_connect(actor, linked)
     with editing(record_slot(linked.connection, actor.user.id)) as record:
         sign_in = record.sign_in
         if not (sign_in and sign_in.open and _same(sign_in.state, state)):
             raise _unknown_state(actor)
         sign_in.answer = {name: query[name] for name in _ANSWER_FIELDS if name in query}
         record.sign_in_wanted = False
-        return links.connect(actor, linked.spec.slug)
+        return links.begin_connecting(actor, linked)
 
 
 def _same(expected: str, given: str) -> bool:

@@ -157,7 +157,9 @@ def tuples(query: Any) -> list[Any]:
 
 
 def release() -> None:
-    database.obj.close()
+    """Give the connection back, unless a transaction still needs it."""
+    if _staged.callbacks is None:
+        database.obj.close()
 
 
 class _Staged(threading.local):
