@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from portal.base import jsontext
 from portal.base.caching import cached_by_text
 from portal.base.jsontext import JsonObject
+from portal.rules.network import DEFAULT_PORTS
 
 # Modes in which each user holds a credential of their own, and those in which the host does.
 USER_MODES = ("bearer", "user_oauth")
@@ -46,6 +47,14 @@ class ConnectionSpec:
         return self.approval != "every_time" and not self.approver_roles
 
 
+def _server_of(endpoint: str) -> str:
+    """One spelling for each server, since quotas are counted by it."""
+    url = urlsplit(endpoint)
+    host = (url.hostname or "").rstrip(".")
+    host = f"[{host}]" if ":" in host else host
+    return host if url.port in (None, DEFAULT_PORTS[url.scheme]) else f"{host}:{url.port}"
+
+
 def _lists(names: frozenset[str], name: str) -> bool:
     return name in names or "*" in names
 
@@ -64,7 +73,7 @@ def spec_of(stored: str) -> ConnectionSpec:
         slug=document["id"],
         name=document["displayName"],
         endpoint=document["endpoint"],
-        server=urlsplit(document["endpoint"]).netloc.lower(),
+        server=_server_of(document["endpoint"]),
         mode=document["auth"]["mode"],
         identity=jsontext.digest([document["endpoint"], document["auth"], sign_in]),
         allowed_tools=names("allowedTools"),

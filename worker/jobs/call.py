@@ -8,7 +8,7 @@ from functools import partial
 
 from portal.access.actor import Actor
 from portal.access.calls import load_call
-from portal.access.clearance import clear_to_send
+from portal.access.clearance import NotCleared, clear_to_send
 from portal.access.definitions import output_schema
 from portal.access.tools import Target
 from portal.actions import running
@@ -132,13 +132,15 @@ class _Attempt:
             # The server asked for the call again, and time has passed since it was allowed.
             try:
                 clear_to_send(self._call)
-            except PortalError as error:
-                raise RemoteError(error.code, error.message, False) from None
+            except NotCleared as error:
+                # Not its own message, which invites a second try: an earlier round may have run.
+                said = "The server asked for the call again, and by then it was no longer allowed."
+                raise RemoteError(error.code, said, False) from None
             finally:
                 release()
         if not self._lease.safe_to_send:
             code = "cancelled" if self._lease.cancelled else "worker_lost"
-            raise RemoteError(code, "The call was stopped just before it was sent.", False)
+            raise RemoteError(code, "The call was stopped before a request could go out.", False)
         self._sends += 1
 
     def _on_progress(self, progress: JsonObject) -> None:

@@ -53,6 +53,8 @@ def prepare(call: Call, owner: Actor, target: Target) -> Ready:
     began = time.monotonic()
     if waited := _outdated(target.link):
         _relist(owner, target)
+        # Whatever is recorded about the link later must name its new attempt.
+        target.link = clear_to_send(call)[1].link
     arguments = jsontext.loads(call.arguments)
     check_arguments(call.definition_id, arguments)
     credential = credential_for(owner, target)
@@ -71,7 +73,9 @@ def prepare(call: Call, owner: Actor, target: Target) -> Ready:
 def _outdated(link: Link) -> bool:
     now = time.time()
     old_enough = now - (link.listed_at or 0) > RELIST_AT_MOST_EVERY
-    return link.fresh_until == 0 or (link.fresh_until < now and old_enough)
+    # After a failure, `fresh_until` only says when to try again.
+    unconfirmed = link.status in ("error", "needs_sign_in") or link.fresh_until == 0
+    return unconfirmed or (link.fresh_until < now and old_enough)
 
 
 def _relist(owner: Actor, target: Target) -> None:

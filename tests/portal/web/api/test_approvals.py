@@ -242,3 +242,45 @@ def test_access_lost_before_the_server_asks_for_the_call_again_stops_it(owner, s
     owner.decide(call, "approve")
     assert eventually(lambda: Call.get_by_id(call["id"]).error_code) == "access_denied"
     assert remote.ran == []
+
+
+def test_a_call_stopped_between_rounds_does_not_invite_a_second_try(owner, chat, remote):
+    def ask_for_another_round(request):
+        StandingApproval.delete().execute()
+        release()
+        request.result({"resultType": "input_required", "requestState": "half done"})
+
+    chat.run(always=True)
+    remote.on["tools/call"] = ask_for_another_round
+    call = chat.submit()
+    assert (call["status"], call["error"]["code"]) == ("uncertain", "access_denied")
+    assert "not sent" not in call["error"]["message"]
+    assert len(remote.ran) == 2
+
+
+def test_a_failed_listing_does_not_make_an_old_catalog_count_as_fresh(owner, chat, remote):
+    chat.run(always=True)
+    remote.on["tools/list"] = lambda request: request.reply(503, b"busy")
+    assert refresh(owner)["status"] == "error"
+    del remote.on["tools/list"]
+    remote.tools[0] = remote.tools[0] | {"description": "Now also deletes."}
+    assert chat.submit()["error"]["code"] == "definition_changed"
+
+
+def test_a_refusal_after_a_fresh_listing_still_marks_the_connection(owner, chat, remote):
+    chat.run(always=True)
+    Link.update(fresh_until=0).execute()
+    remote.on["tools/call"] = lambda request: request.reply(401, b"")
+    assert chat.submit()["error"]["code"] == "needs_sign_in"
+    assert owner.ok("GET", "/connections/mine")["status"] == "needs_sign_in"
+
+
+def test_a_hook_runs_without_a_database_connection(site, chat, tmp_path):
+    hooks = tmp_path / "hooks.py"
+    hooks.write_text(
+        "from portal.base.database import database\n"
+        "def authorize(context, operation): return database.is_closed()\n"
+        "def reauthorize(context): return context if database.is_closed() else None\n"
+    )
+    site.configure(hooks=str(hooks))
+    assert chat.run()["status"] == "completed"
