@@ -232,11 +232,15 @@ def up(migrator: Any, db: Any) -> None:
         result = pw.TextField(null=True)
 
         class Meta:
-            indexes = (
-                (("conversation", "seq"), True),
-                (("status", "tenant_id", "user_id"), False),
-                (("user_id", "created_at"), False),
-            )
+            indexes = ((("conversation", "seq"), True), (("status", "tenant_id", "user_id"), False))
+
+    class Submission(Table):
+        tenant_id = pw.TextField()
+        user = pw.ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+        at = pw.DoubleField()
+
+        class Meta:
+            primary_key = pw.CompositeKey("user", "at")
 
     class CallEvent(Table):
         tenant_id = pw.TextField()

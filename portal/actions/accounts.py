@@ -140,7 +140,8 @@ def demote_host_admin(by: By, user: User) -> None:
 def delete_user(by: By, user: User) -> None:
     """With their credentials, tokens, personal connections and conversations."""
     set_disabled(by, user, True)
-    delete_in_batches(Call, Call.user_id == user.id)
+    conversations = Conversation.select(Conversation.id).where(Conversation.user == user.id)
+    delete_in_batches(Call, Call.conversation.in_(conversations))
     delete_in_batches(Conversation, Conversation.user == user.id)
     # The account was disabled above, so someone who deletes their own has no authority left.
     if isinstance(by, Actor) and by.user.id == user.id:

@@ -12,13 +12,13 @@ Item = TypeVar("Item")
 
 SIZE = 200
 # The write lock is not fair: without a pause, the next batch would take it straight back.
-_PAUSE = 0.003
+PAUSE = 0.003
 
 
 def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     for number, batch in enumerate(chunked(items, SIZE)):
         if number:
-            time.sleep(_PAUSE)
+            time.sleep(PAUSE)
         yield batch
 
 
@@ -28,4 +28,4 @@ def delete_in_batches(model: Any, condition: Any) -> None:
         with transaction():
             if model.delete().where(model.id.in_(some)).execute() < SIZE:
                 return
-        time.sleep(_PAUSE)
+        time.sleep(PAUSE)

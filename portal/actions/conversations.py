@@ -5,7 +5,9 @@ import time
 from portal.access.actor import Actor
 from portal.access.conversations import access_conversation
 from portal.actions import audit
+from portal.actions.batches import PAUSE
 from portal.actions.decisions import withdraw
+from portal.actions.retention import finished_calls
 from portal.base import jsontext, queue
 from portal.base.database import transaction
 from portal.base.jsontext import JsonObject
@@ -53,6 +55,9 @@ def delete_conversation(actor: Actor, conversation_id: str) -> None:
     """With its arguments, results and media. Open calls end first, so that the audit log has it."""
     conversation = access_conversation(actor, conversation_id)
     this = Conversation.id == conversation.id
+    # One transaction for gigabytes of results would hold up every other writer.
+    for _ in finished_calls(Call.conversation == conversation.id):
+        time.sleep(PAUSE)
     with transaction():
         # Takes the row's lock, so that no call changes or arrives from here on.
         Conversation.update(updated_at=time.time()).where(this).execute()

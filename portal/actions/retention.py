@@ -81,10 +81,12 @@ def old_calls(now: float) -> Iterator[None]:
     """Counted from a call's end, so that one which waited long is not gone before it is read."""
     if days := settings().call_retention_days:
         before = now - days * DAY
-        rows = Call.select(Call.id, Call.conversation, Call.seq, Call.status).where(
-            Call.id < first_id_at(before), Call.updated_at < before, Call.status.not_in(UNFINISHED)
-        )
-        yield from in_turns("calls", rows, _delete_call)
+        yield from finished_calls(Call.id < first_id_at(before), Call.updated_at < before)
+
+
+def finished_calls(*conditions: Any) -> Iterator[None]:
+    rows = Call.select(Call.id, Call.conversation, Call.seq, Call.status)
+    return in_turns("calls", rows.where(Call.status.not_in(UNFINISHED), *conditions), _delete_call)
 
 
 def _unless_unfinished(call_id: Any) -> Any:

@@ -1,9 +1,6 @@
 """Accepting a call."""
 
-import math
 import time
-
-from peewee import fn
 
 from portal.access.actor import Actor
 from portal.access.definitions import check_arguments
@@ -11,11 +8,12 @@ from portal.access.standing import accepted_definitions, allowance
 from portal.access.tools import Target, access_tool
 from portal.actions import call_changes
 from portal.actions.standing import count_use
+from portal.actions.submit_limits import check_backlog, spend_rate
 from portal.base import jsontext
-from portal.base.database import lock, transaction
-from portal.base.errors import Conflict, PortalError, RateLimited, TooLarge
+from portal.base.database import transaction
+from portal.base.errors import Conflict, PortalError, TooLarge
 from portal.base.jsontext import JsonObject
-from portal.base.prepared import Prepared, Select, slot
+from portal.base.prepared import Select, slot
 from portal.base.settings import settings
 from portal.models.calls import Call, Conversation
 from portal.rules.call_states import Status
@@ -25,24 +23,6 @@ _BY_KEY = Select(
     Call,
     lambda: (Call.conversation == slot("conversation")) & (Call.idempotency_key == slot("key")),
 )
-_OLDEST_COUNTED = Prepared(
-    lambda: (
-        Call.select(Call.created_at)
-        .where(Call.user_id == slot("user"), Call.created_at > slot("since"))
-        .order_by(Call.created_at.desc())
-        .limit(1)
-        .offset(slot("others"))
-    )
-)
-
-
-def _count(*more: object) -> object:
-    alike = (Call.status == slot("status")) & (Call.tenant_id == slot("tenant"))
-    return Call.select(fn.COUNT(1)).where(alike, *more)
-
-
-_OF_TENANT = Prepared(_count)
-_OF_USER = Prepared(lambda: _count(Call.user_id == slot("user")))
 
 
 def submit_call(
@@ -105,9 +85,9 @@ def _accept(
     allowed = allowance(connection, tool, arguments)
     status = Status.QUEUED if allowed else Status.PENDING_APPROVAL
     previous = None if allowed else _previous_definition(target)
-    _check_backlog(actor, status)
+    check_backlog(actor, status)
     with transaction():
-        _check_rate(actor)
+        spend_rate(actor)
         seq, paused = call_changes.advance(conversation.id, None, status)
         if paused:
             raise Conflict(
@@ -150,28 +130,3 @@ def _previous_definition(target: Target) -> str | None:
         return tool.previous_definition_id
     accepted = accepted_definitions(target.connection).items()
     return next((key for key, name in reversed(accepted) if name == tool.remote_name), None)
-
-
-def _check_rate(actor: Actor) -> None:
-    """Counted in the database, so the limit holds across processes and while Redis is down."""
-    if not (limit := settings().calls_per_minute):
-        return
-    lock(f"rate {actor.user.id}")
-    since = time.time() - 60
-    if oldest := _OLDEST_COUNTED.value(user=actor.user.id, since=since, others=limit - 1):
-        said = f"You have submitted {limit} calls in a minute (MCP_PORTAL_CALLS_PER_MINUTE)."
-        raise RateLimited(said, max(math.ceil(oldest - since), 1))
-
-
-def _check_backlog(actor: Actor, status: Status) -> None:
-    if status == Status.QUEUED:
-        count, limit = _OF_TENANT, settings().tenant_backlog
-        said = f"{limit} calls are already queued (MCP_PORTAL_TENANT_BACKLOG)."
-    else:
-        count, limit = _OF_USER, settings().user_pending_approvals
-        said = f"{limit} calls already wait for approval (MCP_PORTAL_USER_PENDING_APPROVALS)."
-    if (
-        limit
-        and count.value(status=str(status), tenant=actor.tenant.id, user=actor.user.id) >= limit
-    ):
-        raise RateLimited(said, 5, "backlog_full")

@@ -84,8 +84,8 @@ def delete_tenant(by: By, tenant: Tenant) -> None:
     """With everything in it. Suspended first, so that one deleted only in part is of no use."""
     update_tenant(by, tenant, suspended=True)
     label = by.label if isinstance(by, Actor) else by
-    members = User.select(User.id).where(User.tenant == tenant.id)
-    delete_in_batches(Call, Call.user_id.in_(members))
+    conversations = Conversation.select(Conversation.id).where(Conversation.tenant == tenant.id)
+    delete_in_batches(Call, Call.conversation.in_(conversations))
     for model in (Conversation, Link):
         delete_in_batches(model, model.tenant == tenant.id)
     with administering(label, None), keeping_administrators():

@@ -79,7 +79,6 @@ class Call(Row):
         indexes = (
             (("conversation", "seq"), True),
             (("status", "tenant_id", "user_id"), False),
-            (("user_id", "created_at"), False),
         )
 
     @property
@@ -96,6 +95,18 @@ Call.add_index(
         where=Call.idempotency_key.is_null(False),
     )
 )
+
+
+class Submission(Table):
+    """When a user's recent calls were accepted. Deleting them does not reset the rate limit."""
+
+    tenant_id = TextField()
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+    user_id: str
+    at = DoubleField()
+
+    class Meta:
+        primary_key = CompositeKey("user", "at")
 
 
 class CallEvent(Table):

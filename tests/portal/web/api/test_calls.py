@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from portal.models.audit import AuditEntry
-from portal.models.calls import Call, CallEvent, Media
+from portal.models.calls import Call, CallEvent, Media, Submission
 from tests.support.programs import eventually
 from tests.support.remote import VERSIONS, text_result, tool
 
@@ -255,3 +255,14 @@ def test_deleting_a_conversation_ends_and_deletes_its_calls(owner, chat, remote)
     assert owner.send("DELETE", chat.path).status == 204
     assert [model.select().count() for model in (Call, CallEvent, Media)] == [0, 0, 0]
     assert AuditEntry.get(target_id=waiting["id"], action="call.cancelled").actor == owner.email
+
+
+def test_deleting_a_conversation_does_not_reset_the_rate_limit(site, owner, chat):
+    site.configure(calls_per_minute=1)
+    other = owner.chat(chat.alias("echo"))
+    chat.submit()
+    owner.ok("DELETE", chat.path)
+    assert other.post().refusal == (429, "rate_limited")
+    Submission.update(at=time.time() - 61).execute()
+    assert other.post().status == 201
+    assert Submission.select().count() == 1
