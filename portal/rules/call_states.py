@@ -22,7 +22,7 @@ NEXT: dict[str, frozenset[Status]] = {
     ),
     Status.QUEUED: frozenset({Status.RUNNING, Status.REJECTED, Status.CANCELLED, Status.FAILED}),
     Status.RUNNING: frozenset({Status.COMPLETED, Status.FAILED, Status.UNCERTAIN}),
-    # A real answer that arrives late is still recorded.
+    # A worker that outlived its lease may yet report what happened.
     Status.UNCERTAIN: frozenset({Status.ACKNOWLEDGED, Status.COMPLETED, Status.FAILED}),
     Status.COMPLETED: frozenset(),
     Status.FAILED: frozenset(),
