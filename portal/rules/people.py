@@ -24,7 +24,7 @@ def fold_email(given: str) -> str:
 def valid_email(given: str, field: str = "email") -> str:
     email = fold_email(given)
     if len(email) > MAX_EMAIL or not (email.isprintable() and _EMAIL.fullmatch(email)):
-        raise invalid_field(field, "Expected an email address, such as ana@example.com.")
+        raise invalid_field(field, "Expected an email address, such as name@example.com.")
     return email
 
 

@@ -136,10 +136,10 @@ def test_what_a_person_found_reaches_the_client_and_nothing_is_replayed(owner, c
     page = visit(owner, "/approvals")
     page.get_by_role("link", name="Check").click()
     page.get_by_label("It happened").check()
-    page.get_by_label("Note").fill("It is issue 12.")
+    page.get_by_label("Note").fill("The ticket exists.")
     check_page(page)
     button(page, "I checked — continue without replay").click()
-    expect(page.get_by_text("Note: It is issue 12.")).to_be_visible()
+    expect(page.get_by_text("Note: The ticket exists.")).to_be_visible()
     after = owner.settled(call)
     assert (after["status"], after["finding"]) == ("acknowledged", "happened")
     assert len(remote.ran) == 1

@@ -67,7 +67,7 @@ def test_an_import_and_an_audience_are_previewed(site, live, page, owner):
     sign_in(page, live, host.email, PASSWORD)
 
     page.goto(f"{live}/admin/users/import")
-    data = "\ufeffStaff\r\nEmail;Name;Audiences\r\nteammate@example.com;Zoë;Support\r\n".encode()
+    data = "\ufeffStaff\r\nEmail;Name;Audiences\r\nteammate@example.com;Café;Support\r\n".encode()
     page.get_by_label("File").set_input_files(
         {"name": "a.csv", "mimeType": "text/csv", "buffer": data}
     )

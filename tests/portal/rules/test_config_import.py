@@ -27,7 +27,7 @@ def entry(server):
         {"mcpServers": {"Wiki": {"command": "npx", "args": ["-y", "mcp-remote@latest", URL]}}},
         {"servers": {"Wiki": {"url": URL}}, "inputs": []},
         {"mcp": {"servers": {"Wiki": {"url": URL}}}, "editor.tabSize": 2},
-        {"projects": {"/work": {"mcpServers": {"Wiki": {"url": URL}}}}, "mcpServers": {}},
+        {"projects": {"/srv/project": {"mcpServers": {"Wiki": {"url": URL}}}}, "mcpServers": {}},
         {"Wiki": {"url": URL}},
         {"servers": [PLAIN]},
         {"name": "Wiki", "url": URL},

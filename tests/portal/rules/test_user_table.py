@@ -10,8 +10,8 @@ from portal.base.errors import Invalid, PortalError, TooLarge
 from portal.rules.user_table import MAX_BYTES, MAX_USERS, read_table
 
 EXPECTED = [
-    ("zoe@example.com", "Zoë Lima", ["Employee", "Support"], ["Europe"]),
-    ("ben@example.com", "", [], []),
+    ("chef@example.com", "Café Chef", ["Employee", "Support"], ["Europe"]),
+    ("temp@example.com", "", [], []),
 ]
 
 
@@ -24,19 +24,19 @@ def read(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "email,name,roles,audiences\nzoe@example.com,Zoë Lima,Employee;Support,Europe\n"
-        "ben@example.com,,,",
-        '\ufeffEMAIL;Name;ROLES;Audiences\r\nZoe@Example.com;Zoë Lima;"Employee;Support";Europe\r\n'
-        "ben@example.com\r\n",
+        "email,name,roles,audiences\nchef@example.com,Café Chef,Employee;Support,Europe\n"
+        "temp@example.com,,,",
+        '\ufeffEMAIL;Name;ROLES;Audiences\r\nChef@Example.com;Café Chef;"Employee;Support";Europe\r\n'
+        "temp@example.com\r\n",
         "Staff, by email;;;\n;;;\nE-mail;Name;Role;Audience\n\n"
-        "zoe@example.com;Zoë Lima;Employee, Support;Europe\n;;;\nben@example.com;;;\n;;;\n",
+        "chef@example.com;Café Chef;Employee, Support;Europe\n;;;\ntemp@example.com;;;\n;;;\n",
         "Email\nsep=,\n,Audiences,Roles,Email address,Full name,,\r"
-        ', Europe , "Employee\nSupport", zoe@example.com\u00a0,Zoe\u0308  Lima,,\r'
-        ",,,ben@example.com",
+        ', Europe , "Employee\nSupport", chef@example.com\u00a0,Cafe\u0301  Chef,,\r'
+        ",,,temp@example.com",
         "Email\tFirst name\tLast name\tRole\tRole\tAudiences\tDesk\n"
-        "zoe@example.com\tZoë\tLima\tEmployee\tSupport\tEurope\t4\nben@example.com",
-        "email,name,role,audience\nzoe@example.com,Zoë Lima,Employee\nben@example.com\n"
-        "email,name,role,audience\nZOE@example.com,,Support,Europe",
+        "chef@example.com\tCafé\tChef\tEmployee\tSupport\tEurope\t4\ntemp@example.com",
+        "email,name,role,audience\nchef@example.com,Café Chef,Employee\ntemp@example.com\n"
+        "email,name,role,audience\nCHEF@example.com,,Support,Europe",
     ],
     ids=["plain", "semicolons", "title", "untidy", "tabs", "repeated"],
 )
@@ -47,17 +47,17 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("ben,Ben", "ben is not an email address"),
-        (",Ben", "email is missing"),
-        ("ben@example.com,Ben,Employee,Support", "more cells than the header"),
-        ("ZOE@example.com,Someone Else", "on line 3 too"),
-        ('ben@example.com,"Ben\ncy@example.com,Cy', "quote left open"),
-        ("ben@example.com,B\u202een", "invisible"),
+        ("temp,Temp", "temp is not an email address"),
+        (",Temp", "email is missing"),
+        ("temp@example.com,Temp,Employee,Support", "more cells than the header"),
+        ("CHEF@example.com,Someone Else", "on line 3 too"),
+        ('temp@example.com,"Temp\nclerk@example.com,Clerk', "quote left open"),
+        ("temp@example.com,T\u202eemp", "invisible"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line(row, cause):
     (problem,) = read_table(
-        f"Title\nemail,name,roles\nzoe@example.com,Zoë\n{row}".encode()
+        f"Title\nemail,name,roles\nchef@example.com,Café\n{row}".encode()
     ).problems
     assert problem.line == 4
     assert cause in problem.message
@@ -67,11 +67,11 @@ def test_a_bad_row_is_named_by_its_line(row, cause):
     ("data", "cause"),
     [
         (b"", "no header row"),
-        (b"zoe@example.com,Zoe", "no header row"),
+        (b"chef@example.com,Chef", "no header row"),
         (b"email,name\n\n", "no users"),
         (b"email,mail\na@example.com,b@example.com", "two columns"),
-        ("email,name\nzoe@example.com,Zoë".encode("cp1252"), "CSV UTF-8"),
-        ("email\nzoe@example.com".encode("utf-16-le"), "CSV UTF-8"),
+        ("email,name\nchef@example.com,Café".encode("cp1252"), "CSV UTF-8"),
+        ("email\nchef@example.com".encode("utf-16-le"), "CSV UTF-8"),
     ],
 )
 def test_an_unreadable_file_names_the_cause(data, cause):
@@ -80,14 +80,14 @@ def test_an_unreadable_file_names_the_cause(data, cause):
 
 
 def test_a_quote_left_open_in_an_ignored_column_does_not_swallow_users():
-    note = 'email,notes\nzoe@example.com,"Desk 4\nAsk ben@example.com'
-    assert read(f'{note}"') == [("zoe@example.com", "", [], [])]
-    (problem,) = read_table(f"{note}\ncy@example.com,Desk 5\n".encode()).problems
+    note = 'email,notes\nchef@example.com,"Desk 4\nAsk temp@example.com'
+    assert read(f'{note}"') == [("chef@example.com", "", [], [])]
+    (problem,) = read_table(f"{note}\nclerk@example.com,Desk 5\n".encode()).problems
     assert "quote left open" in problem.message
 
 
 def test_unknown_columns_are_reported():
-    assert read_table(b"email,Groups\nzoe@example.com,staff").ignored_columns == ["Groups"]
+    assert read_table(b"email,Groups\nchef@example.com,staff").ignored_columns == ["Groups"]
 
 
 @pytest.mark.parametrize(

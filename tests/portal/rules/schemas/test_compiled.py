@@ -61,7 +61,7 @@ def test_each_failing_field_is_named_and_no_value_is_quoted():
         ({"$id": "https://a.example/s", "type": "array", "items": {"$ref": "s"}}, [[]], [1]),
         ({"$dynamicAnchor": "n", "type": "array", "items": {"$dynamicRef": "#n"}}, [[]], [1]),
         ({"type": "object", "$ref": DRAFT7}, {"type": "string"}, 1),
-        ({"pattern": r"^\p{L}+$"}, "Zoë", "Z0"),
+        ({"pattern": r"^\p{L}+$"}, "Café", "Z0"),
         ({"pattern": "^(a+)+$"}, "aa", "a" * 5000 + "!"),
         ({"properties": {"pattern": {"const": LOOKAHEAD}}}, {"pattern": LOOKAHEAD}, {"pattern": 1}),
         ({"maximum": 2**70}, 2**70, 2**70 + 1),

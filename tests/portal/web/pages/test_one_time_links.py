@@ -12,7 +12,7 @@ from portal.models.people import Tenant, User
 from portal.models.sign_in import PasswordLink, SetupLink
 from tests.support.people import PASSWORD, race, sign_in, signed_in_as, token_of, use_link
 
-FIRST = {"organization": "Café Müller & Co", "email": "Admin@Example.com"}
+FIRST = {"organization": "Café Zürich & Co", "email": "Admin@Example.com"}
 
 
 def test_the_setup_link_makes_a_host_administrator_once(site):
@@ -21,7 +21,7 @@ def test_the_setup_link_makes_a_host_administrator_once(site):
     assert browser.get(link).status_code == 200
     assert use_link(browser, link, **FIRST).status_code == 303
     assert browser.get("/admin/tenants").status_code == 200
-    assert (Tenant.get().slug, User.get().email) == ("cafe-muller-co", "admin@example.com")
+    assert (Tenant.get().slug, User.get().email) == ("cafe-zurich-co", "admin@example.com")
     assert setup_link() is None
     assert use_link(site.browser(), link, **FIRST).status_code == 404
     assert "setup-link" not in site.browser().get("/sign-in").text

@@ -51,9 +51,9 @@ def test_each_button_on_a_user_s_page(host, owner):
 
 
 def test_a_file_is_previewed_imported_and_invited(site, host):
-    data = "\ufeffStaff\r\nEMAIL;Name\r\n=1+1@example.com;<i>Zoë\r\n".encode()
+    data = "\ufeffStaff\r\nEMAIL;Name\r\n=1+1@example.com;<i>Café\r\n".encode()
     preview = host.submit("/admin/users/import/preview", {"file": (io.BytesIO(data), "a.csv")})
-    assert "&lt;i&gt;Zoë" in preview.text
+    assert "&lt;i&gt;Café" in preview.text
     assert User.select().count() == 1
     host.submit("/admin/users/import", {"file": hidden(preview, "file")})
     (row,) = csv.DictReader(
