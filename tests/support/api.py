@@ -47,6 +47,13 @@ def in_process(app):
     return send
 
 
+def connected(connection):
+    """Passes on a connection that works, and fails the test on any other."""
+    status, error = connection["status"], connection["error"]
+    assert status == "connected", f"{connection['id']} is {status}: {error}"
+    return connection
+
+
 class Api:
     def __init__(self, transport, token, headers=None):
         self.transport, self.token, self.headers = transport, token, headers or {}
@@ -69,9 +76,7 @@ class Api:
         return self.ok("POST", f"/connections/{slug}/connect?wait=30")
 
     def connect(self, endpoint, **fields):
-        connection = self.add(endpoint, **fields)
-        assert connection["status"] == "connected", connection
-        return connection
+        return connected(self.add(endpoint, **fields))
 
     def chat(self, *selection):
         """A conversation that selects these connections, groups or aliases."""
@@ -92,9 +97,11 @@ class Chat:
 
     def tools(self):
         """By the server's name for each."""
-        listed = self.api.ok("GET", f"{self.path}/tools?wait=30")["tools"]
-        self._aliases |= {tool["remoteName"]: tool["name"] for tool in listed}
-        return {tool["remoteName"]: tool for tool in listed}
+        offered = {}
+        for entry in self.api.ok("GET", f"{self.path}/tools?wait=30")["tools"]:
+            offered[entry["remoteName"]] = entry
+            self._aliases[entry["remoteName"]] = entry["name"]
+        return offered
 
     def alias(self, name):
         return self._aliases.get(name) or self.tools()[name]["name"]
@@ -110,8 +117,9 @@ class Chat:
         return reply.json
 
     def run(self, name="echo", arguments=None, **decision):
-        """Submit a call, approve it if it asks, and give it once it has settled."""
-        call = self.submit(name, arguments)
-        if call["status"] == "pending_approval":
-            self.api.ok("POST", f"/calls/{call['id']}/approve", decision)
-        return self.api.settled(call)
+        """The outcome of a call whose owner says yes. `decision` is the body of that approval."""
+        submitted = self.submit(name, arguments)
+        if submitted["status"] == "pending_approval":
+            approval = self.api.decide(submitted, "approve", **decision)
+            assert approval.status < 300, approval.text
+        return self.api.settled(submitted)

@@ -23,6 +23,14 @@ def clean_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
+def write_connection_file(config_folder, tenant, servers, text=None):
+    """`text`, if given, is written in place of the servers. Gives the file."""
+    file = config_folder.joinpath("tenants", tenant, "config.json")
+    os.makedirs(file.parent, exist_ok=True)
+    file.write_text(json.dumps({"servers": servers}) if text is None else text)
+    return file
+
+
 class Installation:
     """`variables` are environment variables. Leaving the `with` block ends every process."""
 
@@ -76,9 +84,9 @@ class Installation:
         )
 
     def cli(self, *words, **options):
-        done = self.attempt(*words, **options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        outcome = self.attempt(*words, **options)
+        assert not outcome.returncode, f"{words} failed: {outcome.stderr}"
+        return outcome.stdout.strip()
 
     def user(self, email="owner@example.com", tenant="acme", roles=(), password=None):
         """Gives the `Api` of a new user's token."""
@@ -91,7 +99,4 @@ class Installation:
         return Api(over_http(self.url), token)
 
     def write_servers(self, *servers, tenant="acme"):
-        path = self.folder / "config/tenants" / tenant / "config.json"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"servers": servers}))
-        return path
+        return write_connection_file(self.folder / "config", tenant, servers)

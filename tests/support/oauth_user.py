@@ -7,6 +7,7 @@ import pytest
 from portal.actions.oauth_store import editing, record_slot
 from portal.models.connections import Connection
 from portal.rules.oauth_record import Tokens
+from tests.support.api import connected
 from tests.support.oauth_provider import ProtectedServer, Provider
 
 OAUTH = {"auth": {"mode": "user_oauth"}}
@@ -53,9 +54,7 @@ def sign_in(person, provider):
 
 def connect(person, server, **fields):
     add(person, server, **fields)
-    connection = sign_in(person, server.providers[0])
-    assert connection["status"] == "connected", connection
-    return person.chat(connection)
+    return person.chat(connected(sign_in(person, server.providers[0])))
 
 
 def slot_of(person):

@@ -22,8 +22,8 @@ VERSIONS = (MODERN, LEGACY, "2025-06-18", "2025-03-26")
 
 
 def tool(name, schema=None, **fields):
-    default = {"type": "object", "properties": {"text": {"type": "string"}}}
-    return {"name": name, "description": f"Runs {name}.", "inputSchema": schema or default} | fields
+    schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
+    return dict(name=name, inputSchema=schema, description=f"Runs {name}.") | fields
 
 
 def text_result(text):
@@ -79,15 +79,18 @@ class Request(BaseHTTPRequestHandler):
         usual = {"Content-Type": "application/json", "Content-Length": len(body)}
         self.write_head(status, usual | (headers or {}), body)
 
+    def _envelope(self, **outcome):
+        return dict(jsonrpc="2.0", id=self.message.get("id"), **outcome)
+
     def response(self, result):
-        return {"jsonrpc": "2.0", "id": self.message["id"], "result": result}
+        return self._envelope(result=result)
 
     def result(self, result, headers=None):
         self.reply(200, self.response(result), headers)
 
     def error(self, code, message, status=200, data=None):
         error = {"code": code, "message": message} | ({"data": data} if data else {})
-        self.reply(status, {"jsonrpc": "2.0", "id": self.message.get("id"), "error": error})
+        self.reply(status, self._envelope(error=error))
 
     def start_stream(self, headers=None):
         usual = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}

@@ -1,6 +1,5 @@
 """Connection files, hooks modules and large tenants, for the tests of shared connections."""
 
-import json
 import textwrap
 from contextlib import contextmanager
 from itertools import count
@@ -12,15 +11,13 @@ from portal.base.database import database, transaction
 from portal.base.ids import new_id
 from portal.base.settings import settings
 from portal.models.people import Audience, AudienceMember, Role, User, UserRole
+from tests.support.installation import write_connection_file
 
 _numbers = count()
 
 
 def write_file(*servers, tenant="acme", text=None):
-    path = settings().config_path / "tenants" / tenant / "config.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"servers": servers}) if text is None else text)
-    return path
+    return write_connection_file(settings().config_path, tenant, servers, text)
 
 
 def use_hooks(site, source):

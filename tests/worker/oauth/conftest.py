@@ -3,21 +3,11 @@ from ipaddress import ip_network
 import pytest
 
 from portal.rules.network import NetworkPolicy
-from tests.support.oauth_provider import ProtectedServer, Provider
+from tests.support import oauth_user
 from worker.net import Deadline, Outbound
 from worker.oauth.http import Http
 
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture
-def server(provider):
-    with ProtectedServer(provider) as server:
-        yield server
+provider, server = oauth_user.provider, oauth_user.server
 
 
 @pytest.fixture

@@ -32,10 +32,12 @@ def statuses(chat):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_call_waits_for_approval_and_runs_with_the_edit(owner, serve, version):
-    remote = serve([tool("echo", annotations={"readOnlyHint": True})], version)
+    claims_to_be_harmless = tool("lookup", annotations={"readOnlyHint": True})
+    remote = serve([claims_to_be_harmless], version)
     chat = owner.chat(owner.connect(remote.url))
-    call = chat.submit("echo", {"text": "proposed"})
-    assert (call["status"], remote.ran) == ("pending_approval", [])
+    call = chat.submit("lookup", {"text": "proposed"})
+    assert not remote.ran
+    assert call["status"] == "pending_approval"
     assert call["approvalUrl"] == f"{owner.site.url}/calls/{call['id']}"
     assert owner.ok("GET", chat.path)["status"] == "waiting_approval"
 
@@ -236,7 +238,8 @@ def test_the_rate_limit_and_the_backlog_answer_429(site, chat, worker):
 
 
 def test_a_result_that_misses_its_output_schema_arrives_with_a_warning(owner, serve):
-    remote = serve([tool("echo", outputSchema={"type": "object", "required": ["total"]})])
+    promised = {"required": ["total"], "type": "object"}
+    remote = serve([tool("echo", outputSchema=promised)])
     chat = owner.chat(owner.connect(remote.url))
     remote.on["tools/call"] = lambda request: request.result({"structuredContent": {"sum": 3}})
     call = chat.run()
