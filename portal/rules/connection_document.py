@@ -1,7 +1,6 @@
 """One shape and one validation for connections from pages, the API, files and code."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,6 +23,7 @@ from portal.rules.shapes import (
     reply,
     text,
 )
+from portal.rules.slugs import hyphenated
 
 CODE = "invalid_connection"
 MAX_SECRET_LENGTH = 16_384
@@ -159,8 +159,7 @@ def _url_problem(url: str) -> str | None:
 
 
 def slug_from(name: str) -> str:
-    ascii_name = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    slug = re.sub(r"[^a-z0-9]+", "-", ascii_name).strip("-")
+    slug = hyphenated(name)
     return (slug if slug[:1].isalpha() else f"server-{slug}")[:32].rstrip("-")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from portal.base.errors import Conflict
 from portal.rules.shapes import invalid_field
+from portal.rules.slugs import hyphenated
 
 MAX_EMAIL = 254
 MAX_NAME = 100
@@ -71,8 +72,7 @@ def valid_hosts(given: Iterable[str]) -> list[str]:
 
 
 def slug_from(name: str) -> str:
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall("[a-z0-9]+", plain))[:40].rstrip("-")
+    return hyphenated(name)[:40].rstrip("-")
 
 
 def words(typed: str) -> list[str]:

@@ -42,8 +42,12 @@ def authorization_url(endpoint: str, client_id: str, scopes: str, callback: str,
     )
 
 
-def same_issuer(one: object, other: str) -> bool:
-    return isinstance(one, str) and one.rstrip("/") == other.rstrip("/")
+def same_issuer(one: str, other: str) -> bool:
+    """Equal, except that an issuer without a path may be spelled with a final slash.
+
+    Not for a callback's `iss`, which RFC 9207 has compared exactly."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (long == short + "/" and short.count("/") == 2)
 
 
 def claim_at(claims: JsonObject, path: str) -> Any:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from portal.base.jsontext import JsonObject
 from portal.rules.oauth_record import Provider
+from portal.rules.sso import same_issuer
 from worker.net import RemoteError
 from worker.oauth.challenge import Challenge
 from worker.oauth.errors import OAuthError, ProviderChoice, shown
@@ -16,7 +17,6 @@ from worker.oauth.urls import (
     origin,
     provider_metadata_urls,
     resource_metadata_urls,
-    same_issuer,
     web_url,
 )
 

@@ -28,19 +28,19 @@ class Http:
             if error.code not in ("redirect", "too_large"):
                 self.first_failure = self.first_failure or error
             return {}
-        return _json_object(reply) if reply.status == 200 else {}
+        return json_object(reply.body) if reply.status == 200 else {}
 
     def post_json(self, url: str, document: JsonObject) -> tuple[int, JsonObject]:
         headers = {"Content-Type": "application/json"}
         reply = self._fetch("POST", url, headers, jsontext.dumps(document).encode(), self._deadline)
-        return reply.status, _json_object(reply)
+        return reply.status, json_object(reply.body)
 
     def post_form(self, url: str, form: str, headers: dict[str, str]) -> tuple[int, JsonObject]:
         """The answer may be JSON or a form, whatever its `Content-Type` says."""
         headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
         reply = self._fetch("POST", url, headers, form.encode(), self._deadline)
         text = reply.body.decode(errors="replace").strip()
-        return reply.status, _json_object(reply) or dict(parse_qsl(text))
+        return reply.status, json_object(reply.body) or dict(parse_qsl(text))
 
     def _fetch(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None, deadline: Deadline
@@ -55,9 +55,10 @@ class Http:
             raise RemoteError(error.code, f"While signing in: {error.message}") from None
 
 
-def _json_object(reply: Reply) -> JsonObject:
+def json_object(body: bytes) -> JsonObject:
+    """Empty if the body is anything else."""
     try:
-        value = jsontext.parse(reply.body, MAX_DEPTH)
+        value = jsontext.parse(body, MAX_DEPTH)
     except PortalError:
         return {}
     return jsontext.clean(value) if isinstance(value, dict) else {}

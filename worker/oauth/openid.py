@@ -12,13 +12,12 @@ from joserfc.jws import JWSRegistry
 from requests import Response
 
 from portal.base import jsontext
-from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from portal.rules.sso import DISCOVERY_PATH, same_issuer
 from worker.net import Deadline, Outbound
 from worker.oauth.errors import OAuthError, shown, stated_reason
+from worker.oauth.http import json_object
 
-MAX_DEPTH = 32
 MAX_SUBJECT = 255
 CLOCK_LEEWAY = 120
 # No `none`, and no HMAC, whose key would be a secret that the tenant's administrators know.
@@ -37,24 +36,17 @@ def _refused(message: str) -> OAuthError:
     return OAuthError("sso_failed", message)
 
 
-def _json_object(body: bytes) -> JsonObject:
-    try:
-        value = jsontext.parse(body, MAX_DEPTH)
-    except PortalError:
-        return {}
-    return jsontext.clean(value) if isinstance(value, dict) else {}
-
-
 class Provider:
     """Reads the provider's metadata when it is made. Every failure is a `RemoteError`."""
 
     def __init__(self, outbound: Outbound, deadline: Deadline, issuer: str) -> None:
         self._outbound, self._deadline = outbound, deadline
         self._metadata = self._get(issuer.rstrip("/") + DISCOVERY_PATH, "OpenID configuration")
-        if not same_issuer(named := self._metadata.get("issuer"), issuer):
-            raise _refused(
-                f"The provider calls itself {shown(str(named))}. Use that as the issuer URL."
-            )
+        named = str(self._metadata.get("issuer"))
+        # Callbacks that name their issuer are compared exactly, so a slash would fail each one.
+        sends_iss = self._metadata.get("authorization_response_iss_parameter_supported")
+        if not (named == issuer if sends_iss else same_issuer(named, issuer)):
+            raise _refused(f"The provider calls itself {shown(named)}. Use that as the issuer URL.")
         self.authorization_endpoint = self._endpoint("authorization_endpoint")
         self._token_endpoint = self._endpoint("token_endpoint")
         self._keys_endpoint = self._endpoint("jwks_uri")
@@ -70,7 +62,7 @@ class Provider:
     def _get(self, url: str, what: str, **headers: str) -> JsonObject:
         headers |= {"Accept": "application/json"}
         reply = self._outbound.fetch("GET", url, headers=headers, deadline=self._deadline)
-        if reply.status != 200 or not (document := _json_object(reply.body)):
+        if reply.status != 200 or not (document := json_object(reply.body)):
             raise _refused(
                 f"The provider's {what} could not be read as JSON (HTTP {reply.status})."
             )
@@ -79,7 +71,7 @@ class Provider:
     def redeem(self, client: Client, code: str, verifier: str) -> JsonObject:
         def only_tokens(response: Response) -> Response:
             # authlib would hand back the body of a refusal as if it were the tokens.
-            body = _json_object(response.content)
+            body = json_object(response.content)
             if response.status_code != 200 or "error" in body:
                 reason = stated_reason(body, (client.secret, code, verifier))
                 raise _refused(f"The provider refused the sign-in: {reason}.")

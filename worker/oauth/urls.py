@@ -2,6 +2,8 @@
 
 from urllib.parse import urlsplit
 
+from portal.rules.sso import same_issuer as same_issuer
+
 MAX_URL_LENGTH = 2000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -37,12 +39,6 @@ def provider_metadata_urls(issuer: str) -> list[str]:
         f"{base}/.well-known/openid-configuration{path}",
         f"{base}{path}/.well-known/openid-configuration",
     ]
-
-
-def same_issuer(one: str, other: str) -> bool:
-    """Equal, except that an issuer without a path may be spelled with a final slash."""
-    short, long = sorted((one, other), key=len)
-    return short == long or (long == short + "/" and short.count("/") == 2)
 
 
 def covers(resource: str, endpoint: str) -> bool:

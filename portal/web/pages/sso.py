@@ -84,7 +84,7 @@ def callback(slug: str) -> ResponseReturnValue:
     # A revision belongs to one tenant's provider, so this also refuses another tenant's callback.
     if not is_ours or begun["revision"] != provider.revision:
         raise Forbidden(sso_sign_in.LAPSED)
-    if not sso.same_issuer(answer.get("iss", provider.issuer), provider.issuer):
+    if answer.get("iss", provider.issuer) != provider.issuer:
         raise Forbidden("The answer came from another provider than the one that was asked.")
     if not 0 < len(code := answer.get("code", "")) <= MAX_CODE:
         reason = ": ".join(filter(None, map(answer.get, ("error", "error_description"))))[:300]

@@ -1,7 +1,7 @@
 import pytest
 
 from portal.base.errors import Forbidden
-from portal.rules.sso import identity_from
+from portal.rules.sso import identity_from, same_issuer
 
 CLAIMS = {"sub": "1", "email": "Owner@Example.com", "email_verified": True}
 
@@ -33,3 +33,18 @@ def test_a_verdict_counts_only_for_its_own_address():
     assert identity_from(token, CLAIMS, "groups", False).email == "owner@example.com"
     with pytest.raises(Forbidden, match="does not say"):
         identity_from(token, CLAIMS | {"email": "other@example.com"}, "groups", False)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("https://id.example", "https://id.example/", True),
+        ("https://id.example/t", "https://id.example/t", True),
+        ("https://id.example/t", "https://id.example/t/", False),
+        ("https://id.example/", "https://id.example//", False),
+        ("https://id.example", "https://ID.example", False),
+        ("https://id.example", "https://id.example:443", False),
+    ],
+)
+def test_only_the_slash_of_a_pathless_issuer_may_differ(one, other, expected):
+    assert same_issuer(one, other) is same_issuer(other, one) is expected

@@ -1,6 +1,6 @@
 import pytest
 
-from worker.oauth.urls import covers, resource_metadata_urls, same_issuer, web_url
+from worker.oauth.urls import covers, resource_metadata_urls, web_url
 
 
 @pytest.mark.parametrize(
@@ -22,21 +22,6 @@ from worker.oauth.urls import covers, resource_metadata_urls, same_issuer, web_u
 )
 def test_a_resource_is_the_endpoint_or_its_parent(resource, expected):
     assert covers(resource, "https://mcp.example/team/mcp?x=1") is expected
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "expected"),
-    [
-        ("https://id.example", "https://id.example/", True),
-        ("https://id.example/t", "https://id.example/t", True),
-        ("https://id.example/t", "https://id.example/t/", False),
-        ("https://id.example/", "https://id.example//", False),
-        ("https://id.example", "https://ID.example", False),
-        ("https://id.example", "https://id.example:443", False),
-    ],
-)
-def test_only_the_slash_of_a_pathless_issuer_may_differ(one, other, expected):
-    assert same_issuer(one, other) is same_issuer(other, one) is expected
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,7 @@ def test_an_answer_counts_only_in_the_browser_and_tenant_that_asked(sso, outside
         callback.replace("state=", "state=é"),
         callback.replace("/acme/", "/rival/"),
         f"{callback}&iss=https://example.org",
+        f"{callback}&iss={sso.provider.url}/",
     ):
         sso.refusal(sso.finish(spoiled))
     assert sso.provider.posted == []
@@ -248,6 +249,14 @@ def test_the_check_names_what_is_wrong(sso):
         sso.provider.rewrite[path] = lambda found, change=change: found | change
         assert cause in sso.save()["error"]
         assert sso.site.browser().get("/sso/acme").status_code == 403
+
+
+def test_a_stray_slash_is_refused_on_saving_if_callbacks_will_name_the_issuer(sso):
+    sso.save(issuer=f"{sso.provider.url}/")
+    assert sso.sign_in().status_code == 303
+    offer = {"authorization_response_iss_parameter_supported": True}
+    sso.provider.rewrite["/.well-known/openid-configuration"] = lambda found: found | offer
+    assert "calls itself" in sso.save(issuer=f"{sso.provider.url}/")["error"]
 
 
 def test_the_network_policy_applies_when_saving_and_when_signing_in(sso):
