@@ -26,7 +26,7 @@ def clean_environment():
 def write_connection_file(config_folder, tenant, servers, text=None):
     """`text`, if given, is written in place of the servers. Gives the file."""
     file = config_folder.joinpath("tenants", tenant, "config.json")
-    os.makedirs(file.parent, exist_ok=True)
+    file.parent.mkdir(exist_ok=True, parents=True)
     file.write_text(json.dumps({"servers": servers}) if text is None else text)
     return file
 

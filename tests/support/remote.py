@@ -23,7 +23,7 @@ VERSIONS = (MODERN, LEGACY, "2025-06-18", "2025-03-26")
 
 def tool(name, schema=None, **fields):
     schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
-    return dict(name=name, inputSchema=schema, description=f"Runs {name}.") | fields
+    return {"inputSchema": schema, "name": name, "description": f"Runs {name}.", **fields}
 
 
 def text_result(text):

@@ -26,7 +26,8 @@ def read(text):
     [
         "email,name,roles,audiences\nchef@example.com,Café Chef,Employee;Support,Europe\n"
         "temp@example.com,,,",
-        '\ufeffEMAIL;Name;ROLES;Audiences\r\nChef@Example.com;Café Chef;"Employee;Support";Europe\r\n'
+        "\ufeffEMAIL;Name;ROLES;Audiences\r\n"
+        'Chef@Example.com;Café Chef;"Employee;Support";Europe\r\n'
         "temp@example.com\r\n",
         "Staff, by email;;;\n;;;\nE-mail;Name;Role;Audience\n\n"
         "chef@example.com;Café Chef;Employee, Support;Europe\n;;;\ntemp@example.com;;;\n;;;\n",
