@@ -16,6 +16,7 @@ from portal.models.connections import Secret
 from portal.models.people import User
 from portal.models.sign_in import SsoAttempt
 from portal.web.pages import sso as pages
+from tests.support.oidc_provider import oidc_provider, sign_in_and_consent
 from tests.support.openid import OpenIdProvider
 from tests.support.people import audited, signed_in_as
 from worker.jobs.sso import enqueue_due_sso_work
@@ -86,6 +87,22 @@ def test_signing_in_proves_the_browser_and_leads_on(sso):
     assert User.get(email="owner@example.com").name == "The Owner"
     assert (SsoAttempt.select().count(), Secret.select().count()) == (0, 1)
     assert sso.sign_in(query="?next=//example.org").location == "/"
+
+
+def test_an_independent_provider_signs_in_and_gives_roles(site, worker, admin, owner, monkeypatch):
+    monkeypatch.setattr(pages, "WAIT_SECONDS", 60)
+    callback, secret = f"{site.url}/sso/acme/callback", "the client's secret"
+    client = {"client_id": "portal", "client_secret": secret, "redirect_uris": [callback]}
+    account = {"email": owner.email, "email_verified": True, "groups": ["helpdesk", "unmapped"]}
+    browser = site.browser()
+    with oidc_provider(client, account) as issuer:
+        given = {"issuer": issuer, "clientId": "portal", "clientSecret": secret, "groups": GROUPS}
+        assert admin.ok("PUT", "/admin/sso?wait=30", given)["status"] == "ready"
+        way_back = sign_in_and_consent(link_of(browser.get("/sso/acme")))
+        finished = browser.get(browser.get(local(way_back)).location)
+    assert finished.status_code == 303, finished.text
+    assert signed_in_as(browser) == "owner@example.com in Acme"
+    assert owner.actor.roles == {"Employee", "Support"}
 
 
 def test_the_secret_goes_in_the_form_if_the_provider_takes_it_there(sso):
