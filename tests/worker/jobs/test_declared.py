@@ -9,6 +9,7 @@ from portal.actions import connection_store
 from portal.models.audit import AuditEntry
 from portal.models.connections import Connection, Secret
 from portal.models.sharing import SourceProblem
+from tests.support.remote import tool
 from tests.support.sharing import statements, use_hooks, write_file
 from worker.jobs import declared
 from worker.jobs.declared import Watcher, look_at_file, look_at_hook
@@ -67,6 +68,25 @@ def test_the_file_is_followed(owner, sync):
     write_file(WIKI | {"displayName": "Wiki", "revision": 4})
     sync()
     assert [(c["displayName"], c["revision"]) for c in seen_by(owner).values()] == [("Wiki", 4)]
+
+
+def test_a_file_for_a_server_without_sign_in(owner, serve, worker, sync):
+    remote = serve([tool("find"), tool("open_page"), tool("erase")])
+    handbook = {
+        "id": "handbook",
+        "displayName": "Staff Handbook",
+        "endpoint": remote.url,
+        "auth": {"mode": "anonymous"},
+        "allowedTools": ["find", "open_page"],
+        "deniedTools": [],
+        "includeInAll": False,
+    }
+    write_file(text=json.dumps({"servers": [handbook]}, indent=2))
+    sync()
+    assert problems() == []
+    assert seen_by(owner)["handbook"]["displayName"] == "Staff Handbook"
+    assert set(owner.chat("mcp_handbook").tools()) == {"find", "open_page"}
+    assert owner.chat("all").tools() == {}
 
 
 def test_a_file_as_editors_save_it(owner, sync):
