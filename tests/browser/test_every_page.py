@@ -1,11 +1,11 @@
-"""Every page in the URL map, in light and dark and at 375 px. A new page joins by being linked."""
+"""Every page in the URL map, by axe-core and by keyboard. A new page joins by being linked."""
 
 from urllib.parse import urlsplit
 
 import pytest
 
 from portal.actions.setup import setup_link
-from tests.support.browser import page_faults
+from tests.support.browser import keyboard_faults, page_faults
 from tests.support.remote import tool
 
 # With nowhere to break a line, so that a layout that cannot cope scrolls sideways.
@@ -41,14 +41,22 @@ class Walk:
     def __init__(self, site):
         self.site, self.urls = site, site.app.url_map.bind("")
         self.unseen = {rule.rule for rule in site.app.url_map.iter_rules() if is_page(rule)}
-        self.faults = []
+        self.faults, self.menus = [], set()
 
     def rule_of(self, url):
         return self.urls.match(urlsplit(url).path, return_rule=True)[0].rule
 
     def check(self, page, url, status=200):
         assert page.goto(url).status == status, url
-        self.faults += [f"{url}: {fault}" for fault in page_faults(page)]
+        # Tab goes through each distinct navigation once, which saves most of the key presses.
+        menu = tuple(
+            page.locator("a:not(main a)").evaluate_all("all => all.map((a) => a.hash || a.href)")
+        )
+        part = "main" if menu in self.menus else "body"
+        self.menus.add(menu)
+        self.faults += [
+            f"{url}: {fault}" for fault in page_faults(page) + keyboard_faults(page, part)
+        ]
 
     def crawl(self, page, url, status=200):
         """This page, then one page of each kind that its links lead to."""

@@ -1,7 +1,9 @@
 """A whole sign-in, with the provider on another site so that the browser's cookie rules apply."""
 
+from contextlib import suppress
+
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from portal.actions.passwords import set_password
 from tests.support import oauth_user
@@ -40,9 +42,14 @@ def open_provider(page):
     return opened.value
 
 
+def press_until_closed(tab, name):
+    # The tab may be gone before the click reports back. A click that failed leaves it open.
+    with tab.expect_event("close"), suppress(Error):
+        tab.get_by_role("button", name=name).click(no_wait_after=True)
+
+
 def allow_until_closed(tab):
-    with tab.expect_event("close"):
-        tab.get_by_role("button", name="Allow").click(no_wait_after=True)
+    press_until_closed(tab, "Allow")
 
 
 def expect_tools(page):
@@ -66,9 +73,16 @@ def test_denied_access_is_explained_and_reauthorize_mends_it(tools_page):
     tab.get_by_role("button", name="Deny").click()
     expect(tab.get_by_text("Access was not granted")).to_be_visible()
     check_page(tab)
-    with tab.expect_event("close"):
-        tab.get_by_role("button", name="Close this tab").click(no_wait_after=True)
+    press_until_closed(tab, "Close this tab")
     page.get_by_role("button", name="Reauthorize").first.click()
+    allow_until_closed(open_provider(page))
+    expect_tools(page)
+
+
+def test_load_tools_pressed_too_early_still_offers_the_sign_in(tools_page):
+    page = tools_page()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Load tools").click()
     allow_until_closed(open_provider(page))
     expect_tools(page)
 

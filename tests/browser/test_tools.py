@@ -68,6 +68,9 @@ def test_connection_options(owner, serve, worker, visit):
     remote.tools.append(tool("new"))
     choose("Refresh tools")
     expect(page.get_by_text("2 tools")).to_be_visible()
+    remote.tools.append(tool("newer"))
+    button(page, "Connect all").click()
+    expect(page.get_by_text("3 tools")).to_be_visible()
     choose("Clear saved credentials")
     confirm(page)
     page.get_by_label("Bearer token").fill("hush")
@@ -92,7 +95,7 @@ def test_searching_and_selecting_among_a_thousand_tools(owner, serve, worker, vi
 
     page.locator("[type=search]").fill("BILLS")
     expect(page.locator("[data-shown]")).to_have_text("4 of 1,000 tools")
-    page.locator("[data-tick=on]").click()
+    button(page, "Select all results").click()
     page.locator(".tool:visible summary").first.click()
     expect(page.locator(".tool pre")).to_contain_text('"text"')
     page.locator("[data-revoke]").click()

@@ -17,6 +17,32 @@ _RUN_AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violati
     (each) => `${each.id} (${each.impact}): ${each.nodes.slice(0, 3).map((node) => node.html)}`
 )"""
 
+# Notes where each press of Tab lands. Tab visits one radio button of a group; arrows do the rest.
+_WATCH_FOCUS = """(part) => {
+    part.focus();
+    const controls = [...part.querySelectorAll(
+        "a[href], button, input, select, textarea, summary"
+    )].filter((each) => each.checkVisibility({visibilityProperty: true}))
+      .filter((each) => !each.matches(":disabled"));
+    const group = (each) => each.type === "radio" ? each.name : each;
+    const reached = new Set(), marked = new Set();
+    document.addEventListener("keyup", () => {
+        const focused = document.activeElement, style = getComputedStyle(focused);
+        reached.add(focused).add(group(focused));
+        if (style.outlineStyle !== "none" && parseFloat(style.outlineWidth)) marked.add(focused);
+    });
+    const missed = () => controls.filter((each) => !reached.has(group(each)));
+    const named = (fault) => (each) => `${fault}: ${each.outerHTML.slice(0, 150)}`;
+    window.tabbing = {
+        left: () => missed().length,
+        faults: () => [
+            ...missed().map(named("Tab does not reach")),
+            ...controls.filter((each) => reached.has(each) && !marked.has(each))
+                .map(named("no focus outline")),
+        ],
+    };
+}"""
+
 
 @contextmanager
 def watched_context(browser, **options):
@@ -60,7 +86,7 @@ def confirm(page):
 
 
 def page_faults(page):
-    """What axe-core finds in light and in dark at 375 px, and any sideways scroll."""
+    """What axe-core finds in dark at 375 px and in light at 1280 px, and any sideways scroll."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(AXE.read_text())
     faults = []
@@ -73,18 +99,17 @@ def page_faults(page):
     return faults
 
 
+def keyboard_faults(page, part="body"):
+    """Visible links, buttons and fields that Tab misses, or that do not show their focus."""
+    page.locator(part).evaluate(_WATCH_FOCUS)
+    # Some presses land elsewhere: on a scrolling box, a part of a date, or the browser itself.
+    for spare in (0, 5, 30):
+        if left := page.evaluate("tabbing.left()"):
+            for _ in range(left + spare):
+                page.keyboard.press("Tab")
+    return page.evaluate("tabbing.faults()")
+
+
 def check_page(page):
     faults = page_faults(page)
     assert not faults, "\n".join([page.url, *faults])
-
-
-def screenshots(page, stem):
-    """Save STEM-phone.png, STEM-dark.png and STEM-light.png, for a person to look at."""
-    views = (("phone", "light", PHONE), ("dark", "dark", DESKTOP), ("light", "light", DESKTOP))
-    for name, scheme, size in views:
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size(size)
-        # A window as tall as the page, so that fixed and sticky parts are where they belong.
-        height = page.evaluate("document.documentElement.scrollHeight")
-        page.set_viewport_size({**size, "height": min(height, 3000)})
-        page.screenshot(path=f"{stem}-{name}.png")
