@@ -100,6 +100,8 @@ class Visit:
             slug = "acme" if "/tenants/" in rule.rule else "shared"
             rows = rows | {"slug": slug, "token_id": rows["application"]}
         values = {name: rows[name] for name in rule.arguments}
+        if rule.rule.endswith("/outcome"):
+            values |= {"format": "openai", "toolCallId": "call_1"}
         self.path = site.app.url_map.bind("").build(rule.endpoint, values, method=method)
 
     def by_session(self, browser):

@@ -11,8 +11,9 @@ from tests.support.observing import log_lines
 
 
 @pytest.fixture
-def lines(caplog, capfd):
-    caplog.handler.setFormatter(JsonFormatter())
+def lines(caplog, capfd, monkeypatch):
+    # The handler serves the whole run, so its formatter has to be put back.
+    monkeypatch.setattr(caplog.handler, "formatter", JsonFormatter())
     caplog.set_level(logging.INFO, "portal")
     return lambda: log_lines(capfd.readouterr().err + caplog.text)
 

@@ -216,7 +216,7 @@ def test_a_hook_that_raises_denies_and_keeps_tokens(owner, answer, sync, caplog)
     sync()
     assert seen_by(owner) == {}
     assert problems() == ["It raised FileNotFoundError, so its connections are suspended."]
-    assert caplog.text.count("Traceback") == 1
+    assert sum(bool(record.exc_info) for record in caplog.records) == 1
     answer([WIKI])
     sync()
     assert (seen_by(owner)["wiki"]["source"], Secret.select().count()) == ("code", 1)
