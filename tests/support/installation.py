@@ -20,7 +20,7 @@ USER_SCOPES = ("chat", "approve", "connections")
 
 def clean_environment():
     ours = ("MCP_PORTAL_", "DATABASE_URL", "REDIS_URL", "PORT")
-    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return {key: os.environ[key] for key in os.environ if not key.startswith(ours)}
 
 
 def write_connection_file(config_folder, tenant, servers, text=None):

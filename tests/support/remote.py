@@ -22,8 +22,9 @@ VERSIONS = (MODERN, LEGACY, "2025-06-18", "2025-03-26")
 
 
 def tool(name, schema=None, **fields):
-    schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
-    return {"inputSchema": schema, "name": name, "description": f"Runs {name}.", **fields}
+    takes_text = {"type": "object", "properties": {"text": {"type": "string"}}}
+    described = {"inputSchema": schema or takes_text, "name": name, "description": f"Runs {name}."}
+    return described | fields
 
 
 def text_result(text):
