@@ -3,12 +3,12 @@
 A thread takes a pooled connection at its first query, and must `release` it before it waits.
 """
 
-import fcntl
 import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from portal.base import database_file
 from portal.base.errors import Misconfigured
 from portal.base.jsontext import clean_text
 from portal.base.settings import settings
+from portal.base.sqlite_writer import Writer
 
 WAIT_SECONDS = 15
 # The database is down, full or busy: worth a 503, and worth trying again.
@@ -89,20 +90,14 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
         )
         self._kept_in_place = database_file.share(path)
         path.touch(mode=0o600)
-        self._thread_turn = threading.Lock()
-        self._process_turn = path.with_name(f"{path.name}-lock").open("a")
+        lock_file = database_file.beside(path, "lock")
+        connect = partial(peewee.SqliteDatabase._connect, self)  # type: ignore[attr-defined]
+        self._writer = Writer(self, connect, lock_file, WAIT_SECONDS)
+        self.durably, self.turn_to_write = self._writer.transaction, self._writer.alone
 
-    @contextmanager
-    def turn_to_write(self) -> Iterator[None]:
-        """Writers queue here, because SQLite's own wait sleeps for milliseconds at a time."""
-        if not self._thread_turn.acquire(timeout=WAIT_SECONDS):
-            raise peewee.OperationalError("the database is locked")
-        try:
-            fcntl.flock(self._process_turn, fcntl.LOCK_EX)
-            yield
-        finally:
-            fcntl.flock(self._process_turn, fcntl.LOCK_UN)
-            self._thread_turn.release()
+    def close_all(self) -> None:
+        self._writer.close()
+        super().close_all()
 
     def rollback(self) -> None:
         # A full disk ends the transaction by itself; a second ROLLBACK would hide that error.
@@ -126,8 +121,8 @@ class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
             conn.execute("SET idle_in_transaction_session_timeout = '10s'")
             conn.portal_ready = True
 
-    def turn_to_write(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    def durably(self) -> Any:
+        return self.transaction()
 
 
 def open_database(url: str) -> peewee.Database:
@@ -182,11 +177,9 @@ def transaction() -> Iterator[None]:
             del _staged.callbacks[earlier:]
             raise
         return
-    # Connect first: whoever has the turn must never wait for a thread that waits for the turn.
-    db.connect()
     callbacks = _staged.callbacks = []
     try:
-        with db.turn_to_write(), db.transaction():
+        with db.durably():
             yield
     finally:
         _staged.callbacks = None
