@@ -12,7 +12,7 @@ from portal.base.database import transaction
 from portal.base.errors import Conflict
 from portal.base.prepared import Insert, Prepared, slot
 from portal.models.calls import Call, CallEvent, Conversation
-from portal.rules.call_states import Status, can_change
+from portal.rules.call_states import IN_FLIGHT, Status, can_change
 
 CALL_JOB = "worker.jobs.call.run_call"
 
@@ -121,13 +121,12 @@ def _announce(call: Call, old: str | None, seq: int, by: str) -> None:
         error=call.error_code,
     )
     announce_call(call, seq)
-    topics = [call.conversation_id]
-    if old is not None and status not in (Status.QUEUED, Status.RUNNING):
-        topics.append(call.id)
+    if status == Status.QUEUED:
+        queue.enqueue(queue.Lane.CALLS, CALL_JOB, call.id)
     if Status.PENDING_APPROVAL in (old, status):
         # Inboxes wait on the tenant, since a second person's changes with other people's calls.
-        topics.append(tenant_id)
-    if status == Status.QUEUED:
-        queue.enqueue(queue.Lane.CALLS, CALL_JOB, call.id, waking=topics)
+        queue.wake(call.id, call.conversation_id, tenant_id)
+    elif status in IN_FLIGHT:
+        queue.wake_soon(call.conversation_id)
     else:
-        queue.wake(*topics)
+        queue.wake(call.id, call.conversation_id)

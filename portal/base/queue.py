@@ -3,8 +3,8 @@
 import json
 import logging
 import os
+import threading
 import time
-from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
 
@@ -25,6 +25,7 @@ WAKE_CHANNEL = "portal:wake"
 INTERRUPT_CHANNEL = "portal:interrupt"
 WORKERS_KEY = "portal:workers"
 WORKER_SILENCE = 10
+GATHER_SECONDS = 0.1
 _paused_until = 0.0
 
 
@@ -62,11 +63,11 @@ def _line(to: redis.Redis, pid: int) -> Line:
     return Line(to)
 
 
-def enqueue(lane: Lane, job: str, row_id: str, waking: Sequence[str] = ()) -> None:
+def enqueue(lane: Lane, job: str, row_id: str) -> None:
     """After the commit, have a worker run the `@job` function of that name on a row's id.
 
     This writes the least that RQ reads as a job. Its id follows from its work, so a job that is
-    enqueued again while it waits runs once. `waking` is a `wake` in the same write.
+    enqueued again while it waits runs once.
     """
     job_id = f"{job.rpartition('.')[2]}-{row_id}"
     data = json.dumps([job, None, [row_id], {}])
@@ -75,14 +76,39 @@ def enqueue(lane: Lane, job: str, row_id: str, waking: Sequence[str] = ()) -> No
         ("EXPIRE", JOB_KEY + job_id, JOB_LIFETIME),
         ("RPUSH", lane.key, job_id),
     ]
-    if waking:
-        commands.append(("PUBLISH", WAKE_CHANNEL, " ".join(waking)))
     after_commit(lambda: _send(*commands))
 
 
 def wake(*topics: str) -> None:
     """After the commit, wake whoever waits on any of these row ids, in every process."""
     after_commit(lambda: _send(("PUBLISH", WAKE_CHANNEL, " ".join(topics))))
+
+
+class _Gathered:
+    """Topics that are woken together, a moment after the first of them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._topics: set[str] = set()
+
+    def add(self, topic: str) -> None:
+        with self._lock:
+            if not self._topics:
+                threading.Timer(GATHER_SECONDS, self._publish).start()
+            self._topics.add(topic)
+
+    def _publish(self) -> None:
+        with self._lock:
+            topics, self._topics = self._topics, set()
+        wake(*topics)
+
+
+_gathered = _Gathered()
+
+
+def wake_soon(topic: str) -> None:
+    """`wake`, for a step that no one acts on: each message costs every web process some work."""
+    after_commit(lambda: _gathered.add(topic))
 
 
 def interrupt(call_id: str) -> None:

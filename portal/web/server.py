@@ -1,27 +1,16 @@
 """Running the application on gunicorn."""
 
 import gc
-import signal
-import threading
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 
-from portal.base import waiting
 from portal.base.database import attach, database
 from portal.base.settings import settings
 from portal.web.server_log import ServerLog
 
 # Threads that held polls can never take, so that pages are always served.
 SPARE_THREADS = 64
-
-
-def _answer_polls_on_stop(worker: Any) -> None:
-    def handle(*arguments: Any) -> None:
-        threading.Thread(target=waiting.stop_holding).start()
-        worker.handle_exit(*arguments)
-
-    signal.signal(signal.SIGTERM, handle)
 
 
 class _Server(BaseApplication):  # type: ignore[misc]
@@ -32,7 +21,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
         options = {
             "bind": f"{host}:{chosen.port}",
             "workers": chosen.web_processes,
-            "worker_class": "gthread",
+            "worker_class": "portal.web.thread_worker.Worker",
             "threads": threads,
             # gunicorn keeps no connection alive unless this is above the thread count.
             "worker_connections": threads * 2,
@@ -43,7 +32,6 @@ class _Server(BaseApplication):  # type: ignore[misc]
             "forwarded_allow_ips": "",
             "loglevel": "warning",
             "logger_class": ServerLog,
-            "post_worker_init": _answer_polls_on_stop,
         }
         for name, value in options.items():
             self.cfg.set(name, value)

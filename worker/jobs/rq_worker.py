@@ -9,7 +9,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -22,12 +22,13 @@ from rq.serializers import JSONSerializer
 
 from portal.base import logs, queue
 from portal.base.database import UNAVAILABLE, release
-from portal.base.redis_line import Line
+from portal.base.redis_line import Command, Line
 from worker.jobs.registry import JOBS
 
 log = logging.getLogger(__name__)
 
 DEQUEUE_SECONDS = 1
+BATCH = 8
 HEARTBEAT_SECONDS = 3
 _NUDGE = "stop"
 
@@ -67,18 +68,13 @@ class ThreadedWorker(SimpleWorker):
     def serve(self) -> None:
         """Take jobs until `ask_to_stop`, through any outage of Redis; then finish those begun."""
         while not self._stop_requested:
-            if not self._free.acquire(timeout=DEQUEUE_SECONDS):
-                continue
             try:
                 self._show_in_rq()
-                taken = self._dequeue()
+                for taken in self._dequeue():
+                    self._free.acquire()
+                    self.execute_job(taken, self.queues[0])
             except redis.RedisError:
-                taken = None
                 time.sleep(0.25)
-            if taken:
-                self.execute_job(taken, self.queues[0])
-            else:
-                self._free.release()
         self._line.close()
         self._pool.shutdown()
         with suppress(redis.RedisError):
@@ -103,17 +99,21 @@ class ThreadedWorker(SimpleWorker):
         self.heartbeat()
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
 
-    def _dequeue(self) -> Job | None:
+    def _dequeue(self) -> Iterator[Job]:
+        """Under load, one round trip reads a few jobs and takes the ids of the next few."""
         (popped,) = self._line.ask(("BLPOP", self._nudge_key, self._lane.key, DEQUEUE_SECONDS))
-        if popped is None:
-            return None
-        try:
-            taken = Job(popped[1].decode(), self.connection, JSONSerializer)
-            fields, removed = self._line.ask(("HGETALL", taken.key), ("DEL", taken.key))
-            taken.restore(dict(zip(fields[::2], fields[1::2], strict=True)))
-        except (NoSuchJobError, ValueError):
-            return None
-        return taken if removed else None
+        ids = popped[1:] if popped else []
+        while ids:
+            keys = [queue.JOB_KEY.encode() + job_id for job_id in ids]
+            more = not self._stop_requested and time.monotonic() < self._next_heartbeat
+            commands: list[Command] = [*(("HGETALL", key) for key in keys), ("DEL", *keys)]
+            replies = self._line.ask(*commands, *[("LPOP", self._lane.key, BATCH)] * more)
+            for job_id, fields in zip(ids, replies, strict=False):
+                with suppress(NoSuchJobError, ValueError):
+                    taken = Job(job_id.decode(), self.connection, JSONSerializer)
+                    taken.restore(dict(zip(fields[::2], fields[1::2], strict=True)))
+                    yield taken
+            ids = replies[-1] if more else []
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._pool.submit(self._perform, job)

@@ -1,0 +1,38 @@
+"""gunicorn's threaded worker, with less work for each request and no wait for polls at a stop."""
+
+import select
+import threading
+import time
+from typing import Any
+
+from gunicorn.workers.gthread import ThreadWorker
+
+from portal.base import waiting
+
+LINGER_MS = 10
+
+
+class Worker(ThreadWorker):  # type: ignore[misc]
+    _notify_at = 0.0
+
+    def notify(self) -> None:
+        """It touches a file, and gunicorn does so twice for each request."""
+        if time.monotonic() >= self._notify_at:
+            self._notify_at = time.monotonic() + 1
+            super().notify()
+
+    def handle(self, conn: Any) -> Any:
+        """A busy connection stays on its thread: handing it back and forth wakes three others."""
+        while (kept := super().handle(conn)) is True and self.alive and _speaks_again(conn):
+            pass
+        return kept
+
+    def handle_exit(self, sig: int, frame: Any) -> None:
+        threading.Thread(target=waiting.stop_holding).start()
+        super().handle_exit(sig, frame)
+
+
+def _speaks_again(conn: Any) -> bool:
+    readable = select.poll()
+    readable.register(conn.sock, select.POLLIN)
+    return bool(readable.poll(LINGER_MS))
