@@ -11,6 +11,7 @@ from portal.base.settings import settings
 from portal.models.connections import Connection
 from portal.rules.oauth import client_metadata, metadata_url
 from portal.rules.oauth_record import Client, Grant, Provider, Record, Registration
+from portal.rules.sso import same_issuer
 from worker.jobs.remote import new_client, outbound
 from worker.mcp import AuthRefused, FixedAuth
 from worker.net import Deadline, RemoteError
@@ -19,7 +20,6 @@ from worker.oauth.challenge import Challenge, parse_challenge
 from worker.oauth.discovery import Resource, find_provider, find_resource
 from worker.oauth.errors import OAuthError, shown
 from worker.oauth.http import Http
-from worker.oauth.urls import same_issuer
 
 _SERVER_IS_AWAY = ("network_policy", "unreachable", "tls_error", "timeout", "redirect")
 

@@ -2,8 +2,6 @@
 
 from urllib.parse import urlsplit
 
-from portal.rules.sso import same_issuer as same_issuer
-
 MAX_URL_LENGTH = 2000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 

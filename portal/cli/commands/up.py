@@ -17,7 +17,7 @@ from portal.cli.supervisor import Supervisor
 
 @click.command()
 def up() -> None:
-    """Migrate, then run web, worker and (without REDIS_URL) a private Redis."""
+    """Run the whole portal on this machine, with a Redis of its own unless one is set."""
     start_service()
     run_portal(
         when_ready=lambda: click.echo(f"MCP Portal is running at {settings().base_url}"),
