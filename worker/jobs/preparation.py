@@ -73,8 +73,10 @@ def prepare(call: Call, owner: Actor, target: Target) -> Ready:
 def _outdated(link: Link) -> bool:
     now = time.time()
     old_enough = now - (link.listed_at or 0) > RELIST_AT_MOST_EVERY
-    # After a failure, `fresh_until` only says when to try again.
-    unconfirmed = link.status in ("error", "needs_sign_in") or link.fresh_until == 0
+    # After a failure, `fresh_until` only says when to try again. An offer to sign in for more
+    # scopes is no failure of the listing, and a new listing would withdraw it.
+    failed = link.status in ("error", "needs_sign_in") and not link.authorization_url
+    unconfirmed = failed or link.fresh_until == 0
     return unconfirmed or (link.fresh_until < now and old_enough)
 
 
