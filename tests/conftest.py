@@ -110,6 +110,8 @@ def site(tmp_path, redis_server, migrated, new_database_url, monkeypatch):
         "MCP_PORTAL_CONFIG_DIR": str(tmp_path / "config"),
         "DATABASE_URL": new_database_url(template=migrated),
         "REDIS_URL": redis_server.url,
+        # The test's own threads, the web's and the worker's share this one pool.
+        "MCP_PORTAL_DATABASE_CONNECTIONS": "16",
     }
     for name in [name for name in os.environ if name.startswith("MCP_PORTAL_")]:
         monkeypatch.delenv(name)

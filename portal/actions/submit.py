@@ -12,6 +12,7 @@ from portal.actions.submit_limits import check_backlog, spend_rate
 from portal.base import jsontext
 from portal.base.database import transaction
 from portal.base.errors import Conflict, PortalError, TooLarge
+from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
 from portal.base.prepared import Select, slot
 from portal.base.settings import settings
@@ -31,12 +32,13 @@ def submit_call(
     alias: str,
     arguments: JsonObject,
     idempotency_key: str | None = None,
+    call_id: str | None = None,
 ) -> tuple[Call, bool]:
     """The call, and whether it is new. A repeat gets the first call, whatever has changed since."""
     if first := _repeat(conversation, alias, arguments, idempotency_key):
         return first, False
     try:
-        return _accept(actor, conversation, alias, arguments, idempotency_key), True
+        return _accept(actor, conversation, alias, arguments, idempotency_key, call_id), True
     except PortalError:
         # The same request may have been accepted while this one waited for the conversation.
         if first := _repeat(conversation, alias, arguments, idempotency_key):
@@ -77,7 +79,12 @@ def arguments_text(definition_id: str, arguments: JsonObject) -> str:
 
 
 def _accept(
-    actor: Actor, conversation: Conversation, alias: str, arguments: JsonObject, key: str | None
+    actor: Actor,
+    conversation: Conversation,
+    alias: str,
+    arguments: JsonObject,
+    key: str | None,
+    call_id: str | None,
 ) -> Call:
     target = access_tool(actor, conversation, alias)
     connection, tool = target.connection, target.tool
@@ -100,6 +107,7 @@ def _accept(
             count_use(allowed.id)
         return call_changes.insert(
             actor.label,
+            id=call_id or new_id(),
             tenant_id=actor.tenant.id,
             user_id=actor.user.id,
             conversation=conversation.id,

@@ -38,8 +38,10 @@ database: Any = peewee.DatabaseProxy()
 class _Pool:
     """What both databases share: storable text, and a fair wait for a connection."""
 
+    usual_size: int
+
     def __init__(self, name: str, **options: Any) -> None:
-        self._free = threading.Semaphore(settings().database_connections)
+        self._free = threading.Semaphore(settings().database_connections or self.usual_size)
         super().__init__(name, max_connections=None, **options)  # type: ignore[call-arg]
 
     def execute_sql(self, sql: str, params: Any = None) -> Any:
@@ -77,6 +79,9 @@ def _is_plain(text: str) -> bool:
 
 
 class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
+    # Its queries wait on no network, so more threads in them only keep the writer from the GIL.
+    usual_size = 4
+
     def __init__(self, path: Path) -> None:
         # FULL: a call's claim must be on the disk before the call is sent.
         pragmas = {"synchronous": "FULL", "foreign_keys": 1, "busy_timeout": WAIT_SECONDS * 1000}
@@ -106,6 +111,8 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
 
 
 class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
+    usual_size = 16
+
     def __init__(self, url: str) -> None:
         try:
             conninfo_to_dict(url)

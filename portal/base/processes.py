@@ -1,5 +1,6 @@
 """What a long-running process needs from the operating system."""
 
+import gc
 import resource
 from contextlib import suppress
 
@@ -13,3 +14,9 @@ def allow_many_sockets() -> None:
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def settle_memory() -> None:
+    """Once start-up is over: what it made is kept for good, and need not be collected again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

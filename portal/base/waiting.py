@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from portal.base import queue
@@ -28,6 +29,23 @@ def stop_holding() -> None:
     """Answer every held poll now, so that this process can stop."""
     _closing.set()
     _subscriber.wake()
+
+
+@contextmanager
+def expecting(topic: str) -> Iterator[Callable[[float], None]]:
+    """Listen before making a row. What this gives then sleeps until there may be news of it.
+
+    That spares `wait_for` a first look at a row that was only just written.
+    """
+    woken = threading.Event()
+
+    def pause(seconds: float) -> None:
+        if held() <= settings().max_held_polls and not _closing.is_set():
+            release()
+            woken.wait(min(seconds, LOOK_AGAIN))
+
+    with listening(topic, woken.set):
+        yield pause
 
 
 def wait_for(

@@ -17,7 +17,7 @@ from portal.web.bounded_request import BoundedRequest
 from portal.web.pages.routing import PAGES
 
 _EVERY_REPLY = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-_PAGES_ONLY = {
+_EVERY_PAGE = _EVERY_REPLY | {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; object-src 'none'; frame-ancestors 'none'; "
         "form-action 'self'"
@@ -85,9 +85,10 @@ def _add_routes(app: Flask) -> None:
 
 
 def _add_headers(response: Response) -> Response:
-    wanted = _EVERY_REPLY if response.is_json else _EVERY_REPLY | _PAGES_ONLY
-    for name, value in wanted.items():
-        response.headers.setdefault(name, value)
+    given = {name.title(): value for name, value in response.headers}
+    wanted = _EVERY_REPLY if given.get("Content-Type") == "application/json" else _EVERY_PAGE
+    for name in wanted.keys() - given.keys():
+        response.headers.add(name, wanted[name])
     if _is_https():
         response.headers["Strict-Transport-Security"] = "max-age=31536000"
     return response

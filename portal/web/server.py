@@ -1,11 +1,11 @@
 """Running the application on gunicorn."""
 
-import gc
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 
 from portal.base.database import attach, database
+from portal.base.processes import settle_memory
 from portal.base.settings import settings
 from portal.web.server_log import ServerLog
 
@@ -41,7 +41,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
         attach()
         app = create_app()
-        gc.freeze()
+        settle_memory()
         return app
 
 

@@ -23,7 +23,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def handle(self, conn: Any) -> Any:
         """A busy connection stays on its thread: handing it back and forth wakes three others."""
-        while (kept := super().handle(conn)) is True and self.alive and _speaks_again(conn):
+        # This spares a new connection the selector that gunicorn would build to await its request.
+        conn.data_ready = conn.data_ready or _speaks(conn)
+        while (kept := super().handle(conn)) is True and self.alive and _speaks(conn):
             pass
         return kept
 
@@ -32,7 +34,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         super().handle_exit(sig, frame)
 
 
-def _speaks_again(conn: Any) -> bool:
+def _speaks(conn: Any) -> bool:
     readable = select.poll()
     readable.register(conn.sock, select.POLLIN)
     return bool(readable.poll(LINGER_MS))

@@ -11,6 +11,7 @@ from functools import partial
 
 from portal.base import queue
 from portal.base.modules import import_all
+from portal.base.processes import settle_memory
 from portal.base.settings import settings
 from worker.jobs import shares
 from worker.jobs.registry import TIMERS, Timer
@@ -71,6 +72,7 @@ def run() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     process = WorkerProcess()
+    settle_memory()
     process.start()
     # A signal may be handed to another thread, which would not end an untimed wait.
     while not stop.wait(0.2):

@@ -1,5 +1,3 @@
-import gc
-
 import click
 
 from portal.cli.common import start_service
@@ -11,5 +9,4 @@ def worker() -> None:
     from worker.jobs import process
 
     start_service()
-    gc.freeze()
     process.run()

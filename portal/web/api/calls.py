@@ -14,8 +14,9 @@ from portal.actions.discovery_waits import discover_selected
 from portal.actions.submit import submit_call
 from portal.actions.waiting_calls import review
 from portal.base.errors import NotFound
+from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
-from portal.base.waiting import wait_for
+from portal.base.waiting import expecting, wait_for
 from portal.models.calls import Call
 from portal.rules.call_states import IN_FLIGHT, OPEN, Status
 from portal.rules.shapes import OBJECT, list_of, matching, record, reply, text
@@ -52,13 +53,17 @@ def submit(
 ) -> tuple[JsonObject, int]:
     """Submit a call. `wait` holds the answer only while the call is queued or running."""
     conversation, end = access_conversation(actor, conversation_id), time.monotonic() + wait
-    proposal = (body["tool"], body.get("arguments", {}), request.headers.get(KEY_HEADER) or None)
-    try:
-        call, created = submit_call(actor, conversation, *proposal)
-    except NotFound:
-        # The client may know the alias from before a change dropped the catalog.
-        discover_selected(actor, conversation, wait)
-        call, created = submit_call(actor, conversation, *proposal)
+    key, call_id = request.headers.get(KEY_HEADER) or None, new_id()
+    proposal = (actor, conversation, body["tool"], body.get("arguments", {}), key, call_id)
+    with expecting(call_id) as pause:
+        try:
+            call, created = submit_call(*proposal)
+        except NotFound:
+            # The client may know the alias from before a change dropped the catalog.
+            discover_selected(actor, conversation, wait)
+            call, created = submit_call(*proposal)
+        if wait and created and call.status in IN_FLIGHT:
+            pause(end - time.monotonic())
     if wait and call.status in IN_FLIGHT:
         call = awaited(actor, call.id, end - time.monotonic(), IN_FLIGHT)
     return call_view(call), 201 if created else 200
