@@ -4,26 +4,28 @@ A thread takes a pooled connection at its first query, and must `release` it bef
 """
 
 import hashlib
+import select
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import peewee
 import psycopg
-from playhouse.pool import PooledPostgresqlDatabase, PooledSqliteDatabase
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 
 from portal.base import database_file
 from portal.base.errors import Misconfigured
 from portal.base.jsontext import clean_text
+from portal.base.pool import WAIT_SECONDS, Pool
 from portal.base.settings import settings
 from portal.base.sqlite_writer import Writer
 
-WAIT_SECONDS = 15
+# A connection that a firewall has dropped says nothing, so one that idled is tried before use.
+PING_AFTER_SECONDS = 5
 # The database is down, full or busy: worth a 503, and worth trying again.
 UNAVAILABLE = (
     peewee.OperationalError,
@@ -33,52 +35,28 @@ UNAVAILABLE = (
 )
 
 database: Any = peewee.DatabaseProxy()
+_is_text = str.__instancecheck__
 
 
-class _Pool:
-    """What both databases share: storable text, and a fair wait for a connection."""
-
-    usual_size: int
-
-    def __init__(self, name: str, **options: Any) -> None:
-        self._free = threading.Semaphore(settings().database_connections or self.usual_size)
-        super().__init__(name, max_connections=None, **options)  # type: ignore[call-arg]
+class _Shared(Pool):
+    """What both databases have: a pool, and text that they can store."""
 
     def execute_sql(self, sql: str, params: Any = None) -> Any:
         # PostgreSQL refuses NUL even in a WHERE, and no driver encodes half a surrogate pair.
-        storable = params and [
-            clean_text(value) if type(value) is str and not _is_plain(value) else value
-            for value in params
-        ]
-        return super().execute_sql(sql, storable)  # type: ignore[misc]
-
-    def connect(self, reuse_if_open: bool = False) -> bool:
-        if not self.is_closed():  # type: ignore[attr-defined]
-            return False
-        # The pool's own wait can miss a wake-up, and then sleeps for a second.
-        if not self._free.acquire(timeout=WAIT_SECONDS):
-            raise peewee.OperationalError("every database connection is busy")
+        text = "".join(filter(_is_text, params or ()))
+        if not text.isascii() or "\0" in text:
+            params = [clean_text(value) if _is_text(value) else value for value in params]
+        if self._state.closed:
+            self.connect()
         try:
-            return bool(super().connect())  # type: ignore[misc]
-        except BaseException:
-            self._free.release()
-            raise
-
-    def close(self) -> bool:
-        if self.is_closed():  # type: ignore[attr-defined]
-            return False
-        try:
-            return bool(super().close())  # type: ignore[misc]
-        finally:
-            if self.is_closed():  # type: ignore[attr-defined]
-                self._free.release()
+            return self._state.conn.execute(sql, params or ())
+        except Exception:
+            # Only now, because entering it costs as much as a small query.
+            with peewee.__exception_wrapper__:  # type: ignore[attr-defined]
+                raise
 
 
-def _is_plain(text: str) -> bool:
-    return text.isascii() and "\0" not in text
-
-
-class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
+class _Sqlite(_Shared, peewee.SqliteDatabase):  # type: ignore[misc]
     # Its queries wait on no network, so more threads in them only keep the writer from the GIL.
     usual_size = 4
 
@@ -96,9 +74,11 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
         self._kept_in_place = database_file.share(path)
         path.touch(mode=0o600)
         lock_file = database_file.beside(path, "lock")
-        connect = partial(peewee.SqliteDatabase._connect, self)  # type: ignore[attr-defined]
-        self._writer = Writer(self, connect, lock_file, WAIT_SECONDS)
+        self._writer = Writer(self, self._connect, lock_file, WAIT_SECONDS)
         self.durably, self.turn_to_write = self._writer.transaction, self._writer.alone
+
+    def _is_clean(self, connection: Any) -> bool:
+        return not connection.in_transaction
 
     def close_all(self) -> None:
         self._writer.close()
@@ -110,7 +90,7 @@ class _Sqlite(_Pool, PooledSqliteDatabase):  # type: ignore[misc]
             super().rollback()
 
 
-class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
+class _Postgres(_Shared, peewee.PostgresqlDatabase):  # type: ignore[misc]
     usual_size = 16
 
     def __init__(self, url: str) -> None:
@@ -122,11 +102,26 @@ class _Postgres(_Pool, PooledPostgresqlDatabase):  # type: ignore[misc]
             raise Misconfigured(said) from None
         super().__init__(url, prefer_psycopg3=True, connect_timeout=5, tcp_user_timeout=15_000)
 
-    def _initialize_connection(self, conn: Any) -> None:
-        if not getattr(conn, "portal_ready", False):
-            # A frozen process must not keep its row locks, and so stop the others.
-            conn.execute("SET idle_in_transaction_session_timeout = '10s'")
-            conn.portal_ready = True
+    def _connect(self) -> Any:
+        connection = peewee.PostgresqlDatabase._connect(self)  # type: ignore[attr-defined]
+        self.server_version = connection.pgconn.server_version
+        # A frozen process must not keep its row locks, and so stop the others.
+        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        return connection
+
+    def _is_alive(self, connection: Any, idle_seconds: float) -> bool:
+        # Between queries, a server speaks only to say that it has ended the connection.
+        spoken = select.poll()
+        spoken.register(connection, select.POLLIN)
+        if spoken.poll(0):
+            return False
+        try:
+            return idle_seconds < PING_AFTER_SECONDS or bool(connection.execute("SELECT 1"))
+        except psycopg.Error:
+            return False
+
+    def _is_clean(self, connection: Any) -> bool:
+        return bool(connection.pgconn.transaction_status == TransactionStatus.IDLE)
 
     def durably(self) -> Any:
         return self.transaction()

@@ -23,17 +23,25 @@ class Prepared:
 
     def __init__(self, build: Callable[[], Any]) -> None:
         self._build = build
-        self._compiled: dict[type, tuple[str, list[Any]]] = {}
+        self._compiled: dict[type, tuple[str, list[Any], dict[Any, Any]]] = {}
 
     def run(self, **values: Any) -> Any:
         db = database.obj
         if (compiled := self._compiled.get(type(db))) is None:
-            compiled = self._compiled[type(db)] = self._build().sql()
-        sql, params = compiled
-        return db.execute_sql(sql, [values[p] if type(p) is _Name else p for p in params])
+            compiled = self._compiled[type(db)] = self._compile()
+        sql, keys, constants = compiled
+        values.update(constants)
+        return db.execute_sql(sql, [*map(values.__getitem__, keys)])
+
+    def _compile(self) -> tuple[str, list[Any], dict[Any, Any]]:
+        """The SQL, a key for each parameter, and the constant ones by their position."""
+        sql, params = self._build().sql()
+        constants = {n: value for n, value in enumerate(params) if type(value) is not _Name}
+        return sql, [n if n in constants else str(name) for n, name in enumerate(params)], constants
 
     def rows(self, **values: Any) -> list[Any]:
-        return list(self.run(**values).fetchall())
+        found: list[Any] = self.run(**values).fetchall()
+        return found
 
     def value(self, **values: Any) -> Any:
         """The first column of the first row, or None."""

@@ -9,7 +9,6 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +17,13 @@ import peewee
 MAX_GROUP = 16
 
 
-@dataclass
 class _Group:
-    size: int = 0
-    ended: threading.Event = field(default_factory=threading.Event)
-    failure: str | None = None
+    def __init__(self) -> None:
+        self.size = 0
+        self.failure: str | None = None
+        # Held until the commit. Members pass it one by one, and so do not all rush for the GIL.
+        self.gate = threading.Lock()
+        self.gate.acquire()
 
 
 class Writer:
@@ -145,7 +146,7 @@ class Writer:
         finally:
             fcntl.flock(self._process_turn, fcntl.LOCK_UN)
             group.failure = failure
-            group.ended.set()
+            group.gate.release()
 
     def _commit_left_over(self) -> None:
         if self._group:
@@ -153,12 +154,13 @@ class Writer:
                 self._commit()
 
     def _await(self, group: _Group) -> None:
-        while not group.ended.wait(0.2):
+        while not group.gate.acquire(timeout=0.2):
             # The thread that the commit was left to may have given up waiting for its turn.
             if self._thread_turn.acquire(blocking=False):
                 try:
                     self._commit_left_over()
                 finally:
                     self._thread_turn.release()
+        group.gate.release()
         if group.failure:
             raise peewee.OperationalError(group.failure)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from portal.base import queue
@@ -19,6 +19,21 @@ LOOK_AGAIN = 3.0
 _subscriber = Subscriber(queue.WAKE_CHANNEL, wake_after_gap=True)
 _closing = threading.Event()
 listening = _subscriber.listening
+
+
+class Bell:
+    """An event for one waiter, which each wait clears. It is cheaper than `threading.Event`."""
+
+    def __init__(self) -> None:
+        self._silent = threading.Lock()
+        self._silent.acquire()
+
+    def ring(self) -> None:
+        with suppress(RuntimeError):  # it is ringing already
+            self._silent.release()
+
+    def wait(self, seconds: float) -> None:
+        self._silent.acquire(timeout=max(seconds, 0))
 
 
 def held() -> int:
@@ -37,14 +52,14 @@ def expecting(topic: str) -> Iterator[Callable[[float], None]]:
 
     That spares `wait_for` a first look at a row that was only just written.
     """
-    woken = threading.Event()
+    bell = Bell()
 
     def pause(seconds: float) -> None:
         if held() <= settings().max_held_polls and not _closing.is_set():
             release()
-            woken.wait(min(seconds, LOOK_AGAIN))
+            bell.wait(min(seconds, LOOK_AGAIN))
 
-    with listening(topic, woken.set):
+    with listening(topic, bell.ring):
         yield pause
 
 
@@ -54,12 +69,11 @@ def wait_for(
     """Return `read()` once it is settled or the time is up; at once if too many already wait."""
     if seconds <= 0 or held() >= settings().max_held_polls:
         return read()
-    end, woken = time.monotonic() + seconds, threading.Event()
-    with listening(topic, woken.set):
+    end, bell = time.monotonic() + seconds, Bell()
+    with listening(topic, bell.ring):
         while True:
-            woken.clear()
             state, left = read(), end - time.monotonic()
             if settled(state) or left <= 0 or _closing.is_set():
                 return state
             release()
-            woken.wait(min(left, LOOK_AGAIN))
+            bell.wait(min(left, LOOK_AGAIN))

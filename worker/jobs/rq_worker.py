@@ -7,10 +7,8 @@ left out. It would cost 57 Redis commands a job, and its retries could send a ca
 import logging
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -23,6 +21,7 @@ from rq.serializers import JSONSerializer
 from portal.base import logs, queue
 from portal.base.database import UNAVAILABLE, release
 from portal.base.redis_line import Command, Line
+from worker.jobs.crew import Crew
 from worker.jobs.registry import JOBS
 
 log = logging.getLogger(__name__)
@@ -57,8 +56,7 @@ class ThreadedWorker(SimpleWorker):
         )
         self.hostname, self.pid = socket.gethostname(), os.getpid()
         self._lane, self._line = lane, Line(self.connection)
-        self._free = threading.Semaphore(threads)
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix=str(lane))
+        self._crew = Crew(str(lane), threads)
         self._next_heartbeat = 0.0
 
     def _set_connection(self, connection: redis.Redis) -> redis.Redis:
@@ -71,12 +69,11 @@ class ThreadedWorker(SimpleWorker):
             try:
                 self._show_in_rq()
                 for taken in self._dequeue():
-                    self._free.acquire()
                     self.execute_job(taken, self.queues[0])
             except redis.RedisError:
                 time.sleep(0.25)
         self._line.close()
-        self._pool.shutdown()
+        self._crew.finish()
         with suppress(redis.RedisError):
             self.register_death()  # type: ignore[no-untyped-call]
 
@@ -116,7 +113,7 @@ class ThreadedWorker(SimpleWorker):
             ids = replies[-1] if more else []
 
     def execute_job(self, job: Job, queue: Queue) -> None:
-        self._pool.submit(self._perform, job)
+        self._crew.run(partial(self._perform, job))
 
     def _perform(self, job: Job) -> None:
         try:
@@ -126,5 +123,3 @@ class ThreadedWorker(SimpleWorker):
         else:
             with logs.context(jobId=job.id):
                 guarded(partial(function, row_id))
-        finally:
-            self._free.release()
