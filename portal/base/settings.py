@@ -73,6 +73,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     web_processes: Positive = 1
     max_held_polls: Positive = 1024
     worker_threads: Positive = 512
+    divide_cores: bool = True
     database_connections: Positive | None = None
 
     call_retention_days: ZeroForNoLimit = 0

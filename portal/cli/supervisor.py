@@ -1,11 +1,13 @@
 """Keeping child processes running until this one is told to stop."""
 
 import logging
+import os
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 log = logging.getLogger(__name__)
 
@@ -13,9 +15,9 @@ RESTART_PAUSE = 1.0
 
 
 class Supervisor:
-    def __init__(self, commands: dict[str, list[str]]) -> None:
+    def __init__(self, commands: dict[str, list[str]], cores: dict[str, list[int]]) -> None:
         """The first command is stopped last, since the others may need it to finish."""
-        self._commands = commands
+        self._commands, self._cores = commands, cores
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._started: dict[str, float] = {}
         self._stop = threading.Event()
@@ -47,8 +49,11 @@ class Supervisor:
                 log.warning(
                     "%s ended with status %s, and is started again.", name, child.returncode
                 )
-            self._children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            child = self._children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL)
             self._started[name] = time.monotonic()
+            if name in self._cores:
+                with suppress(OSError):  # a sandbox may forbid it, which costs only speed
+                    os.sched_setaffinity(child.pid, self._cores[name])
 
     def _stop_children(self) -> None:
         children = list(self._children.values())

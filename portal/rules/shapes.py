@@ -1,10 +1,13 @@
 """JSON Schemas for the portal's own documents and requests, and readable errors from them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+import jsonschema_rs
 from jsonschema import Draft202012Validator, ValidationError
 from referencing import Registry
 
@@ -12,6 +15,8 @@ from portal.base.errors import Invalid
 from portal.base.jsontext import JsonObject
 
 MAX_PROBLEMS = 20
+# Where two validators could disagree: regex dialects, exact numbers, and what is equal.
+_READ_DIFFERENTLY = re.compile("pattern|integer|number|uniqueItems|const")
 STRING: JsonObject = {"type": "string"}
 BOOLEAN: JsonObject = {"type": "boolean"}
 INTEGER: JsonObject = {"type": "integer"}
@@ -60,8 +65,15 @@ class Checker:
     def __init__(self, schema: JsonObject) -> None:
         # An empty registry keeps jsonschema from ever fetching a reference.
         self._validator = Draft202012Validator(schema, registry=Registry())
+        self._native = None
+        if not _READ_DIFFERENTLY.search(repr(schema)):
+            self._native = jsonschema_rs.Draft202012Validator(schema, offline=True)
 
     def problems(self, value: Any) -> list[dict[str, str]]:
+        # The native validator passes a good value far sooner. Only the other explains a bad one.
+        with suppress(ValueError):
+            if self._native and self._native.is_valid(value):
+                return []
         found = (each for error in self._validator.iter_errors(value) for each in _explain(error))
         distinct = dict(islice(found, MAX_PROBLEMS))
         return [{"field": field, "message": message} for field, message in distinct.items()]

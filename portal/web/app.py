@@ -31,6 +31,8 @@ def create_app() -> Flask:
     """The database must be attached and migrated."""
     app = Flask("portal.web")
     app.request_class = BoundedRequest
+    # No view or hook is async, and Flask would inspect each again for every request.
+    app.ensure_sync = lambda func: func  # type: ignore[method-assign]
     _configure(app)
     sessions.install(app)
     CSRFProtect(app)

@@ -13,6 +13,7 @@ from portal.actions.tokens import note_use
 from portal.base.errors import Forbidden, Unauthenticated
 
 View = TypeVar("View", bound=Callable[..., Any])
+_USER_KEY = f"HTTP_{USER_HEADER.upper().replace('-', '_')}"
 
 
 class Permission(Enum):
@@ -25,8 +26,9 @@ class Permission(Enum):
 
 
 def require_declaration() -> None:
-    view = current_app.view_functions.get(request.endpoint or "")
-    if view and request.endpoint != "static" and not hasattr(view, "permission"):
+    endpoint = request.endpoint
+    view = current_app.view_functions.get(endpoint or "")
+    if view and endpoint != "static" and not hasattr(view, "permission"):
         raise Forbidden("This route declares no permission.")
 
 
@@ -51,7 +53,7 @@ def token_actor(scopes: tuple[Scope, ...]) -> Actor:
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated("Send an API token as `Authorization: Bearer <token>`.")
     # WSGI hands a header's bytes over as Latin-1.
-    named = request.headers.get(USER_HEADER, "").encode("latin-1").decode(errors="replace")
+    named = environ.get(_USER_KEY, "").encode("latin-1").decode(errors="replace")
     actor, token = authenticate(secret.strip(), named)
     if actor.scopes.isdisjoint(scopes):
         owned = " and belong to an administrator" if scopes == (Scope.ADMIN,) else ""

@@ -15,6 +15,12 @@ LINGER_MS = 10
 class Worker(ThreadWorker):  # type: ignore[misc]
     _notify_at = 0.0
 
+    def init_process(self) -> None:
+        # A request reads twenty settings, each through two calls. They do not change any more.
+        plain = self.cfg.settings.keys() - dir(self.cfg.__class__)
+        vars(self.cfg).update({name: getattr(self.cfg, name) for name in plain})
+        super().init_process()
+
     def notify(self) -> None:
         """It touches a file, and gunicorn does so twice for each request."""
         if time.monotonic() >= self._notify_at:

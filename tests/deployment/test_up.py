@@ -1,9 +1,11 @@
 """`mcp-portal up` and its children."""
 
 import importlib.util
+import os
 import shutil
 import signal
 import socket
+import sys
 from pathlib import Path
 
 import psutil
@@ -71,3 +73,14 @@ def test_a_port_in_use_is_named(installation):
         refused = installation.attempt("up")
     assert refused.returncode == 1
     assert f"Cannot listen on 127.0.0.1:{installation.port}" in refused.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a process to cores")
+@pytest.mark.parametrize("divide", [True, False])
+def test_the_web_process_and_the_worker_divide_the_cores(installation, divide):
+    installation.env["MCP_PORTAL_DIVIDE_CORES"] = str(divide)
+    started = children(installation.up())
+    web, worker = set(started["web"].children()[0].cpu_affinity()), started["worker"].cpu_affinity()
+    cores = os.sched_getaffinity(0)
+    assert web.union(worker) == cores
+    assert web.intersection(worker) == (set() if divide and len(cores) > 1 else cores)

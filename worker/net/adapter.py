@@ -51,6 +51,13 @@ class _Connection(HTTPConnection):
     def stale(self) -> bool:
         return time.monotonic() - self.idle_since > MAX_IDLE_SECONDS
 
+    def putheader(self, header: str, *values: Any) -> None:
+        """`Outbound` has checked the names and values, and two base classes would do so again."""
+        if header == "Host":
+            super().putheader(header, *values)
+        else:
+            self._buffer.append(f"{header}: {values[0]}".encode("latin-1"))  # type: ignore[attr-defined]
+
     def send(self, data: Any) -> None:
         self._unsent.append(data)
 

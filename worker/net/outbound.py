@@ -105,8 +105,8 @@ class Outbound:
         return str(request.url)
 
 
-def _request_headers(given: Mapping[str, str], body: bytes | None) -> CaseInsensitiveDict[Any]:
-    headers = CaseInsensitiveDict(_DEFAULT_HEADERS)
+def _request_headers(given: Mapping[str, str], body: bytes | None) -> Any:
+    headers = {name.lower(): (name, value) for name, value in _DEFAULT_HEADERS.items()}
     for name, value in given.items():
         # Checked here because the libraries' own errors quote the value, which may be a secret.
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
@@ -116,10 +116,10 @@ def _request_headers(given: Mapping[str, str], body: bytes | None) -> CaseInsens
                 "If this connection has a token, enter it again.",
             )
         if name.lower() not in _RESERVED_HEADERS:
-            headers[name] = value
+            headers[name.lower()] = name, value
     if body is not None:
-        headers["Content-Length"] = str(len(body))
-    return headers
+        headers["content-length"] = "Content-Length", str(len(body))
+    return dict(headers.values())
 
 
 class _FetchAdapter(BaseAdapter):

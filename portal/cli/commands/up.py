@@ -1,4 +1,5 @@
 import fcntl
+import os
 import socket
 import sys
 from collections.abc import Callable
@@ -53,7 +54,16 @@ def run_portal(
                 release()
             return ready
 
-        Supervisor(commands).run(announce_if_ready)
+        Supervisor(commands, _divided_cores()).run(announce_if_ready)
+
+
+def _divided_cores() -> dict[str, list[int]]:
+    """Half each. A Python process runs one thread at a time, so it gains little from a second
+    core, and its threads lose their caches whenever they trade cores with the other process."""
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    if not settings().divide_cores or settings().web_processes > 1 or len(cores) < 2:
+        return {}
+    return {"web": cores[: len(cores) // 2], "worker": cores[len(cores) // 2 :]}
 
 
 def _check_port() -> None:
