@@ -56,7 +56,7 @@ class _Shared(Pool):
                 raise
 
 
-class _Sqlite(_Shared, peewee.SqliteDatabase):  # type: ignore[misc]
+class _Sqlite(_Shared, peewee.SqliteDatabase):
     # Its queries wait on no network, so more threads in them only keep the writer from the GIL.
     usual_size = 4
 
@@ -86,11 +86,11 @@ class _Sqlite(_Shared, peewee.SqliteDatabase):  # type: ignore[misc]
 
     def rollback(self) -> None:
         # A full disk ends the transaction by itself; a second ROLLBACK would hide that error.
-        if self.connection().in_transaction:
+        if self._state.conn.in_transaction:
             super().rollback()
 
 
-class _Postgres(_Shared, peewee.PostgresqlDatabase):  # type: ignore[misc]
+class _Postgres(_Shared, peewee.PostgresqlDatabase):
     usual_size = 16
 
     def __init__(self, url: str) -> None:

@@ -18,7 +18,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         # A request reads twenty settings, each through two calls. They do not change any more.
         plain = self.cfg.settings.keys() - dir(self.cfg.__class__)
-        vars(self.cfg).update({name: getattr(self.cfg, name) for name in plain})
+        self.cfg.__dict__.update({name: getattr(self.cfg, name) for name in plain})
         super().init_process()
 
     def notify(self) -> None:

@@ -51,7 +51,7 @@ class _Connection(HTTPConnection):
     def stale(self) -> bool:
         return time.monotonic() - self.idle_since > MAX_IDLE_SECONDS
 
-    def putheader(self, header: str, *values: Any) -> None:
+    def putheader(self, header: Any, *values: Any) -> None:
         """`Outbound` has checked the names and values, and two base classes would do so again."""
         if header == "Host":
             super().putheader(header, *values)
