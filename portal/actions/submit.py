@@ -8,7 +8,7 @@ from portal.access.standing import accepted_definitions, allowance
 from portal.access.tools import Target, access_tool
 from portal.actions import call_changes
 from portal.actions.standing import count_use
-from portal.actions.submit_limits import check_backlog, spend_rate
+from portal.actions.submit_limits import check_backlog, hold_backlog, spend_rate
 from portal.base import jsontext
 from portal.base.database import transaction
 from portal.base.errors import Conflict, PortalError, TooLarge
@@ -92,9 +92,11 @@ def _accept(
     allowed = allowance(connection, tool, arguments)
     status = Status.QUEUED if allowed else Status.PENDING_APPROVAL
     previous = None if allowed else _previous_definition(target)
-    check_backlog(actor, status)
+    nearly_full = check_backlog(actor, status)
     with transaction():
         spend_rate(actor)
+        if nearly_full:
+            hold_backlog(actor, status)
         seq, paused = call_changes.advance(conversation.id, None, status)
         if paused:
             raise Conflict(

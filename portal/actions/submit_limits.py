@@ -14,6 +14,9 @@ from portal.base.settings import settings
 from portal.models.calls import Call, Submission
 from portal.rules.call_states import Status
 
+# Only more submissions than this at one moment could overrun a backlog.
+NEARLY_FULL = 2000
+
 _FORGET = Prepared(
     lambda: Submission.delete().where(
         Submission.user == slot("user"), Submission.at <= slot("since")
@@ -52,15 +55,23 @@ def spend_rate(actor: Actor) -> None:
     _note(tenant_id=actor.tenant.id, user=actor.user.id, at=at)
 
 
-def check_backlog(actor: Actor, status: Status) -> None:
+def check_backlog(actor: Actor, status: Status) -> bool:
+    """True if it is nearly full. Only then need submissions take turns, with `hold_backlog`."""
     if status == Status.QUEUED:
         count, limit = _OF_TENANT, settings().tenant_backlog
         said = f"{limit} calls are already queued (MCP_PORTAL_TENANT_BACKLOG)."
     else:
         count, limit = _OF_USER, settings().user_pending_approvals
         said = f"{limit} calls already wait for approval (MCP_PORTAL_USER_PENDING_APPROVALS)."
-    if (
-        limit
-        and count.value(status=str(status), tenant=actor.tenant.id, user=actor.user.id) >= limit
-    ):
+    if not limit:
+        return False
+    room: int = limit - count.value(status=str(status), tenant=actor.tenant.id, user=actor.user.id)
+    if room <= 0:
         raise RateLimited(said, 5, "backlog_full")
+    return room <= NEARLY_FULL
+
+
+def hold_backlog(actor: Actor, status: Status) -> None:
+    """Count again in the transaction that accepts the call, while others for this backlog wait."""
+    lock(f"backlog {actor.tenant.id if status == Status.QUEUED else actor.user.id}")
+    check_backlog(actor, status)

@@ -37,10 +37,9 @@ def test_a_full_backlog(new_cluster, chat_on, serve):
     cluster = new_cluster(tenant_backlog=5)
     chat = chat_on(cluster, serve(), webs=2)
     cluster.workers[0].stop()
-    for _ in range(5):
-        chat.submit(wait=0)
-    replies = offer_at_once(cluster, chat, 4)
-    assert {reply.refusal for reply in replies} == {(429, "backlog_full")}
+    replies = offer_at_once(cluster, chat, 24)
+    assert Counter(reply.status for reply in replies) == {201: 5, 429: 19}
+    assert {reply.refusal for reply in replies if reply.status == 429} == {(429, "backlog_full")}
     cluster.add_worker()
     eventually(lambda: chat.post().status == 201)
 
