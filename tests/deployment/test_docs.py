@@ -16,7 +16,8 @@ SETTINGS = (ROOT / "docs/settings.md").read_text()
 def test_every_setting_is_listed_with_its_default():
     listed = dict(re.findall(r"(?m)^\| `([A-Z_]+)` \| (?:`(.+?)` )?\|", SETTINGS))
     fields = msgspec.structs.fields(Settings)
-    assert listed == {variable(field.name): str(field.default).lower() for field in fields}
+    defaults = {field.name: "" if field.default is None else field.default for field in fields}
+    assert listed == {variable(name): str(default).lower() for name, default in defaults.items()}
 
 
 def commands(group, path=()):
