@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from enum import StrEnum
 from functools import lru_cache
 
@@ -92,7 +93,8 @@ class _Gathered:
         self._topics: set[str] = set()
 
     def add(self, topic: str) -> None:
-        with self._lock:
+        # With no thread to be had, the wake-up is lost like any other.
+        with self._lock, suppress(RuntimeError):
             if not self._topics:
                 threading.Timer(GATHER_SECONDS, self._publish).start()
             self._topics.add(topic)

@@ -17,18 +17,18 @@ class Subscriber:
         self._channel, self._wake_after_gap = channel, wake_after_gap
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Callable[[], None]]] = {}
-        self._thread: threading.Thread | None = None
+        self._started = False
         self.count = 0
 
     @contextmanager
     def listening(self, topic: str, callback: Callable[[], None]) -> Iterator[None]:
         """The callback runs on the subscriber's thread, so it must not block."""
         with self._lock:
+            if not self._started:
+                threading.Thread(target=self._run, name=self._channel, daemon=True).start()
+                self._started = True
             self._listeners.setdefault(topic, set()).add(callback)
             self.count += 1
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name=self._channel, daemon=True)
-                self._thread.start()
         try:
             yield
         finally:

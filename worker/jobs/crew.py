@@ -2,11 +2,13 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
 log = logging.getLogger(__name__)
 
+RETRY_SECONDS = 0.25
 _Inbox = SimpleQueue[Callable[[], None] | None]
 
 
@@ -24,7 +26,13 @@ class Crew:
     def run(self, work: Callable[[], None]) -> None:
         """Waits until a thread is free."""
         self._permits.get()
-        (self._idle.pop() if self._idle else self._hire()).put(work)
+        while not self._idle:
+            try:
+                self._hire()
+            except RuntimeError:
+                log.warning("The system allows no more threads, so a job waits.")
+                time.sleep(RETRY_SECONDS)
+        self._idle.pop().put(work)
 
     def finish(self) -> None:
         """Returns when all the work that was handed out has ended."""
@@ -33,12 +41,12 @@ class Crew:
         for thread in self._threads.values():
             thread.join()
 
-    def _hire(self) -> _Inbox:
+    def _hire(self) -> None:
         inbox = _Inbox()
         thread = threading.Thread(target=self._serve, args=[inbox], name=self._name, daemon=True)
         thread.start()
         self._threads[inbox] = thread
-        return inbox
+        self._idle.append(inbox)
 
     def _serve(self, inbox: _Inbox) -> None:
         while work := inbox.get():

@@ -72,6 +72,10 @@ class ThreadedWorker(SimpleWorker):
                     self.execute_job(taken, self.queues[0])
             except redis.RedisError:
                 time.sleep(0.25)
+            except Exception:
+                # Without this loop the process would look alive, and run nothing.
+                log.exception("Jobs could not be taken.")
+                time.sleep(1)
         self._line.close()
         self._crew.finish()
         with suppress(redis.RedisError):

@@ -26,3 +26,18 @@ def test_work_that_exits_leaves_its_thread_for_the_next():
     crew.run(done.set)
     crew.finish()
     assert done.is_set()
+
+
+def test_work_waits_while_the_system_refuses_threads(monkeypatch):
+    start, refusals = threading.Thread.start, [RuntimeError("can't start new thread")] * 2
+
+    def start_at_last(thread):
+        if refusals and thread.name == "refused":
+            raise refusals.pop()
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_at_last)
+    crew, done = Crew("refused", 1), threading.Event()
+    crew.run(done.set)
+    crew.finish()
+    assert done.is_set() and not refusals
