@@ -33,6 +33,8 @@ def _bounded_number(text: str) -> float | Decimal:
 # Storing respells 10e1000 as 1.0E+1001, so what we wrote is read back without the limit.
 _DECODER = simplejson.JSONDecoder(parse_float=_exact_number)
 _BOUNDED = simplejson.JSONDecoder(parse_float=_bounded_number)
+# Python's own encoder writes NaN and Infinity. They are kept as text, which is JSON.
+_LENIENT = simplejson.JSONDecoder(parse_float=_bounded_number, parse_constant=str)
 _ENCODER = simplejson.JSONEncoder(separators=(",", ":"))
 _UNESCAPED = simplejson.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
@@ -56,13 +58,14 @@ def pretty(value: Any) -> str:
     return simplejson.dumps(value, indent=2, ensure_ascii=False)
 
 
-def parse(data: bytes | str, max_depth: int, envelope: int = 0) -> Any:
+def parse(data: bytes | str, max_depth: int, envelope: int = 0, lenient: bool = False) -> Any:
     """Read JSON from outside. Raises `invalid_json`, or `too_large` past `max_depth` levels.
 
     `envelope` counts outer levels that are not held against the limit.
     """
+    decoder = _LENIENT if lenient else _BOUNDED
     try:
-        value = _BOUNDED.decode(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
+        value = decoder.decode(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
     except RecursionError:
         raise too_deep(max_depth) from None
     except ValueError as error:

@@ -141,11 +141,12 @@ class McpClient:
         return None
 
     def _new_session(self, channel: Channel, session: Session, refusal: Refusal) -> Session | None:
-        if refusal.status not in (400, 404) or refusal.rpc_code in _ABOUT_THE_TOOL:
+        if refusal.status not in (400, 404):
             return None
+        may_be_the_request = refusal.rpc_code in (*_NOT_UNDERSTOOD, *_ABOUT_THE_TOOL)
         is_dead = (
             refusal.rpc_code == messages.UNSUPPORTED_VERSION
-            or (session.id and refusal.status == 404 and refusal.rpc_code not in _NOT_UNDERSTOOD)
+            or (session.id and refusal.status == 404 and not may_be_the_request)
             or _refuses_a_ping_alike(channel, session, refusal)
         )
         if not is_dead:

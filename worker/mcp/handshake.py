@@ -22,6 +22,7 @@ _ANY_REFUSAL = {
     "protocol_error",
     "answer_lost",
     "timeout",
+    "redirect",
 }
 _MODERN_ERRORS = (messages.HEADER_MISMATCH, messages.MISSING_CAPABILITY)
 _NOT_ABOUT_THE_VERSION = (403, 404, 405, 429, 502, 503, 504)

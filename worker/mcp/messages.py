@@ -81,7 +81,7 @@ def reply_to(server_request: JsonObject) -> JsonObject:
 def parse(text: str, max_depth: int) -> list[JsonObject]:
     """The messages in a body or an event: several in a batch, and none if it is not JSON."""
     try:
-        value = jsontext.parse(text.replace("\0", "\ufffd"), max_depth)
+        value = jsontext.parse(text.replace("\0", "\ufffd"), max_depth, lenient=True)
     except TooLarge as error:
         raise RemoteError("too_large", f"The server's answer was refused. {error}") from None
     except PortalError:

@@ -89,6 +89,12 @@ def test_answers_are_read_generously(modern, answer):
     assert Caller(modern.url).call() == DONE
 
 
+def test_numbers_that_json_lacks_arrive_as_text(modern):
+    answer = b'{"result": {"structuredContent": [NaN, Infinity, -Infinity]}}'
+    modern.on["tools/call"] = lambda request: request.reply(200, answer)
+    assert Caller(modern.url).call()["structuredContent"] == ["NaN", "Infinity", "-Infinity"]
+
+
 @pytest.mark.parametrize("refuse", REFUSALS.values(), ids=REFUSALS)
 def test_a_refusal_did_not_run_and_quotes_the_server(either, refuse):
     either.on["tools/call"] = refuse

@@ -30,6 +30,7 @@ PROBE_REFUSALS = {
     "202": lambda request: request.reply(202),
     "401": lambda request: request.reply(401),
     "403 page": lambda request: request.reply(403, b"<html>"),
+    "302": lambda request: request.reply(302, b"", {"Location": "/help"}),
     "500": lambda request: request.reply(500, b"Oops"),
     "hang-up": lambda request: request.hang_up(),
     "older versions": lambda request: request.error(-32022, "No", 400, {"supported": [LEGACY]}),
@@ -144,7 +145,14 @@ def test_a_crash_under_a_wrong_hint_is_not_repeated(legacy):
 
 
 @pytest.mark.parametrize(
-    ("status", "body"), [(404, b""), (400, b""), (400, b"Bad Request: No valid session ID")]
+    ("status", "body"),
+    [
+        (404, b""),
+        (400, b""),
+        (400, b"Bad Request: No valid session ID"),
+        (404, {"error": {"code": -32602, "message": "Session not found"}}),
+        (400, {"error": {"code": -32602, "message": "Session not found"}}),
+    ],
 )
 def test_a_dead_session_is_replaced_once_for_all_threads(legacy, status, body):
     legacy.on["unknown session"] = lambda request: request.reply(status, body)
@@ -161,8 +169,9 @@ def test_a_session_that_keeps_dying_is_given_up(legacy):
     assert legacy.methods.count("tools/call") == 2
 
 
-def test_a_400_about_the_call_is_not_taken_for_a_dead_session(either):
-    either.on["tools/call"] = lambda request: request.error(-32000, "Browser session expired", 400)
+@pytest.mark.parametrize(("code", "status"), [(-32000, 400), (-32602, 400), (-32602, 404)])
+def test_a_refusal_of_the_call_is_not_taken_for_a_dead_session(either, code, status):
+    either.on["tools/call"] = lambda request: request.error(code, "Browser session expired", status)
     assert failure(Caller(either.url).call).code == "server_refused"
     assert len(either.ran) == 1
 
