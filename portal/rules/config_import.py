@@ -21,6 +21,7 @@ _HTTP_TYPES = ("", "http", "https", "streamablehttp", "httpstream", "streamable"
 _PLACEHOLDER = re.compile(r"\$\{|\{\{|\{env:|^\$[A-Za-z_]|^%\w+%$|^<.*>$|^YOUR[_ -]", re.IGNORECASE)
 _WITH_DEFAULT = re.compile(r"\$\{\w+:-([^${}]+)\}")
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|auth|passw|credential|^sig|^pat$")
+_TOKEN_HEADER = re.compile(r"(?i)key|token|secret|passw|credential|auth(orization)?$|^sig|^pat$")
 _BRIDGE = re.compile(r"mcp-remote(@.*)?")
 _SERVER_LISTS = ("mcpServers", "servers", "mcp.servers", "mcp_servers", "context_servers")
 
@@ -49,15 +50,19 @@ def read_entries(config: Any) -> list[Entry]:
 
 
 def exported(document: JsonObject) -> JsonObject:
+    kept = {key: value for key, value in document.items() if key != "revision"}
+    return kept | {"endpoint": without_keys(document["endpoint"])}
+
+
+def without_keys(url: str) -> str:
     """A stored document holds no secret, except where a server takes its key in the URL."""
-    base, mark, query = document["endpoint"].partition("?")
+    base, mark, query = url.partition("?")
     pairs = (pair.partition("=") for pair in query.split("&"))
     query = "&".join(
         f"{name}=${{SECRET}}" if value and _SECRET_NAME.search(name) else name + equals + value
         for name, equals, value in pairs
     )
-    kept = {key: value for key, value in document.items() if key != "revision"}
-    return kept | {"endpoint": base + mark + query}
+    return base + mark + query
 
 
 def _servers(config: Any) -> Iterator[tuple[str, Any]]:
@@ -131,6 +136,8 @@ def _read_foreign(entry: Entry, server: JsonObject) -> None:
     entry.document = {"id": slug_from(entry.name), "displayName": entry.name, "endpoint": url}
     entry.document |= _tool_lists(server)
     entry.document |= _token(entry, server) or _oauth(entry, server)
+    if entry.document.get("allowedTools") == []:
+        entry.warnings.append("Its list of allowed tools is empty, so it offers none.")
     entry.disabled = server.get("disabled") is True or server.get("enabled") is False
     if server.get("trust") or server.get("autoapprove") or server.get("alwaysallow"):
         entry.warnings.append("Its automatic approvals were left out: each tool asks first.")
@@ -165,11 +172,29 @@ def _path(url: str) -> str:
 
 
 def _tool_lists(server: JsonObject) -> JsonObject:
-    spellings = {
-        "allowedTools": ("includetools", "allowedtools", "enabledtools"),
-        "deniedTools": ("excludetools", "deniedtools", "disabledtools"),
-    }
-    return {ours: server[key] for ours, keys in spellings.items() for key in keys if key in server}
+    """Where an entry has several, a tool must pass them all."""
+    keys = ("includetools", "allowedtools", "enabledtools")
+    allowed = [_names(server, key) for key in keys if key in server]
+    # Under "tools", some programs keep definitions or switches instead of names.
+    if _is_names(server.get("tools")):
+        allowed.append(server["tools"])
+    keys = ("excludetools", "deniedtools", "disabledtools")
+    denied = [name for key in keys if key in server for name in _names(server, key)]
+    lists: JsonObject = {"deniedTools": list(dict.fromkeys(denied))} if denied else {}
+    if narrowing := [names for names in allowed if "*" not in names]:
+        common = set(narrowing[0]).intersection(*narrowing)
+        lists["allowedTools"] = [name for name in narrowing[0] if name in common]
+    return lists
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _names(server: JsonObject, key: str) -> Any:
+    if not _is_names(server[key]):
+        raise _Skip("A list of allowed or denied tools must be a list of names.")
+    return server[key]
 
 
 def _token(entry: Entry, server: JsonObject) -> JsonObject:
@@ -178,7 +203,8 @@ def _token(entry: Entry, server: JsonObject) -> JsonObject:
         raise _Skip('Its "headers" must be an object of names and values.')
     headers = {name.strip(): str(value or "").strip() for name, value in given.items()}
     carriers = [name for name in headers if name.lower() == "authorization"]
-    carrier = next(iter(carriers or filter(_SECRET_NAME.search, headers)), None)
+    guesses = [] if _names_oauth(server) else filter(_TOKEN_HEADER.search, headers)
+    carrier = next(iter(carriers or guesses), None)
     if dropped := [name[:60] for name in headers if name != carrier][:10]:
         entry.warnings.append(f"These headers will not be sent: {', '.join(dropped)}.")
     if carrier is None:
@@ -193,11 +219,16 @@ def _token(entry: Entry, server: JsonObject) -> JsonObject:
     return {"auth": auth, "bearerToken": token}
 
 
-def _oauth(entry: Entry, server: JsonObject) -> JsonObject:
+def _names_oauth(server: JsonObject) -> bool:
     given = server.get("oauth", server.get("auth"))
     settings = _folded(given)
-    if settings.get("enabled") is False or not (settings or given in (True, "oauth", {})):
+    return settings.get("enabled") is not False and bool(settings or given in (True, "oauth", {}))
+
+
+def _oauth(entry: Entry, server: JsonObject) -> JsonObject:
+    if not _names_oauth(server):
         return {}
+    settings = _folded(server.get("oauth", server.get("auth")))
     scopes = settings.get("scopes", settings.get("scope"))
     document = {
         "auth": {"mode": "user_oauth"},

@@ -13,6 +13,8 @@ MAX_DEPTH = 32
 CODE = "invalid_config"
 # Left on by copying from a README or a chat. No line of JSON can look like this.
 _CODE_FENCE = re.compile(r"^ {0,8}```\w* *$", re.MULTILINE)
+# Instructions often give only the member to add, without the braces around it.
+_BARE_MEMBER = re.compile(r'\s*"[^"\n]*"\s*:')
 _PARSE_ERROR = re.compile(r"Parse error at offset (\d+): (.*)")
 
 
@@ -42,6 +44,8 @@ def read_config(data: bytes) -> Any:
     if "\x00" in text:  # The parser would take it for the end of the file.
         raise Invalid("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", CODE)
     text = _CODE_FENCE.sub("", re.sub(r"\r\n?", "\n", text))
+    if bare := bool(_BARE_MEMBER.match(text)):
+        text = f"{{\n{text}\n}}"
     decode = _Decoder(
         parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS,
         number_mode=rapidjson.NM_NONE,
@@ -52,16 +56,16 @@ def read_config(data: bytes) -> Any:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise Invalid(_placed(error, text), CODE) from None
+        raise Invalid(_placed(error, text, added_lines=bare), CODE) from None
     if jsontext.deeper_than(value, MAX_DEPTH):
         raise too_deep
     return jsontext.clean(value)
 
 
-def _placed(error: ValueError, text: str) -> str:
+def _placed(error: ValueError, text: str, added_lines: int) -> str:
     match = _PARSE_ERROR.match(str(error))
     if not match:
         return "The file is not valid JSON: it holds a number or an escape that cannot be read."
     before = text.encode()[: int(match[1])].decode(errors="ignore")
-    line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
+    line, column = before.count("\n") + 1 - added_lines, len(before.rpartition("\n")[2]) + 1
     return f"The file is not valid JSON at line {line}, column {column}: {match[2]}"

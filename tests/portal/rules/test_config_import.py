@@ -111,3 +111,37 @@ ANYTHING = st.recursive(
 def test_any_entry_is_read_or_explained(server):
     read = entry(server)
     assert read.skipped or isinstance(read.document["endpoint"], str)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"tools": ["read"]}, {"allowedTools": ["read"]}),
+        ({"tools": []}, {"allowedTools": []}),
+        ({"tools": ["*"]}, {}),
+        ({"tools": [{"name": "read"}]}, {}),
+        ({"tools": ["a", "b"], "includeTools": ["b", "c"]}, {"allowedTools": ["b"]}),
+        ({"excludeTools": ["a"], "disabledTools": ["b", "a"]}, {"deniedTools": ["a", "b"]}),
+    ],
+)
+def test_no_list_of_tools_is_lost(given, expected):
+    assert entry({"url": URL} | given).document == PLAIN | expected
+
+
+@pytest.mark.parametrize("other", ["X-Auth-Email", "X-Author"])
+def test_a_header_that_names_a_person_is_not_taken_for_the_token(other):
+    document = entry({"url": URL, "headers": {other: "someone", "X-Auth-Key": "abc"}}).document
+    assert (document["auth"]["header"], document["bearerToken"]) == ("X-Auth-Key", "abc")
+
+
+def test_oauth_that_is_named_beats_a_guess_from_a_header():
+    read = entry({"url": URL, "oauth": {"clientId": "app"}, "headers": {"X-Project-Key": "docs"}})
+    assert (read.document["auth"], read.document["oauthClientId"]) == (
+        {"mode": "user_oauth"},
+        "app",
+    )
+    assert "X-Project-Key" in read.warnings[0]
+
+
+def test_an_empty_list_of_tools_is_pointed_out():
+    assert "offers none" in entry({"url": URL, "tools": []}).warnings[0]

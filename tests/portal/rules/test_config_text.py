@@ -16,6 +16,7 @@ from portal.rules.config_text import MAX_BYTES, read_config
         '```json\n{"url": "https://a.example//b", "n": [1]}\n```\n',
         '// work\r{"url": /* é */ "https://a.example//b", "n": [1,],} // end',
         '{"url": "https://a.example//b", "n": [1], "n": [1]}',
+        '  "url": "https://a.example//b",\n  "n": [1], // end',
     ],
 )
 def test_a_file_as_saved_reads_like_a_clean_one(text):
@@ -26,6 +27,7 @@ def test_a_file_as_saved_reads_like_a_clean_one(text):
     ("data", "cause"),
     [
         ('{\r\n"é": 1,\r\n"é2" "s3cret"}'.encode(), "line 3, column 6"),
+        (b'"token": s3cret', "line 1, column 10"),
         (b'{"token": s3cret}', "line 1, column 11"),
         (b'{"a": "s3cret", "a": 2}', '"a" appears twice'),
         (b'{"a": "s3cret\xff"}', "UTF-8"),
