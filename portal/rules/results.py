@@ -63,6 +63,17 @@ def checked_type(kind: str, data: bytes) -> str:
     return DOWNLOAD_ONLY
 
 
+def decoded(given: Any) -> bytes:
+    """Base64 in either alphabet, padded or not, or a data URL. Empty if it is none of these."""
+    if not isinstance(given, str):
+        return b""
+    try:
+        # Padding that is not needed is ignored.
+        return base64.urlsafe_b64decode(given.rpartition(",")[2] + "==")
+    except ValueError:
+        return b""
+
+
 def _read_block(block: Any, result: Result) -> JsonObject:
     kind = block.get("type") if isinstance(block, dict) else None
     if kind in ("image", "audio"):
@@ -75,10 +86,7 @@ def _read_block(block: Any, result: Result) -> JsonObject:
 
 def _read_media(block: JsonObject, result: Result) -> JsonObject:
     kind = block["type"]
-    try:
-        data = base64.b64decode(block.get("data") or "")
-    except (ValueError, TypeError):
-        data = b""
+    data = decoded(block.get("data"))
     if not data:
         result.warn(f"The server sent {kind} data that is not valid base64.")
         return {"type": "text", "text": f"[unreadable {kind}]"}

@@ -9,15 +9,19 @@ import simplejson
 
 from portal.base import jsontext
 from portal.base.jsontext import JsonObject
+from portal.rules.results import decoded
 
 DEFAULT_MAX_CHARACTERS = 50_000
 # A data URL, or base64 that begins like a PNG, JPEG, GIF, RIFF, MP3, Ogg, FLAC or PDF file.
 _BASE64_MEDIA = re.compile(
-    r"(?:(?<=;base64,)|iVBORw0K|/9j/|R0lGOD|UklGR|SUQz|T2dnUw|ZkxhQ|JVBERi)[A-Za-z0-9+/]{64,}=*"
+    r"(?:(?<=;base64,)|iVBORw0K|\\?/9j\\?/|R0lGOD|UklGR|SUQz|T2dnUw|ZkxhQ|JVBERi)"
+    # It may be wrapped, and may stand in JSON, which escapes line ends and sometimes slashes.
+    r"(?:[A-Za-z0-9+/]|\\/){48,}+"
+    r"(?:(?:\r?\n|(?:\\r)?\\n)(?:(?:[A-Za-z0-9+/]|\\/){48,}+|[A-Za-z0-9+/]++(?==)))*+=*"
 )
-_MAY_HAVE_HAPPENED = (
-    "The call was sent, but its answer was lost. It may have happened. Do not repeat it."
-)
+_TEXT_TYPE = re.compile(r"text/|[^;]*[/+](json|xml|yaml|csv|sql|javascript)\s*(;|$)", re.IGNORECASE)
+_LEFT_OUT = "[binary data left out]"
+_MAY_HAVE_HAPPENED = "No answer to this call was recorded. It may have happened. Do not repeat it."
 _FINDINGS = {
     "happened": "A person checked, and reports that it did happen.",
     "did_not_happen": (
@@ -92,7 +96,7 @@ def _result_text(result: JsonObject | None) -> str:
     structured = result.get("structuredContent")
     if structured is not None and not any(_spells(part, structured) for part in parts):
         parts.append(_compact(structured))
-    text = _BASE64_MEDIA.sub("[binary data left out]", "\n\n".join(filter(None, parts)))
+    text = _BASE64_MEDIA.sub(_LEFT_OUT, "\n\n".join(filter(None, parts)))
     return text or "The call ran, and returned nothing."
 
 
@@ -114,9 +118,16 @@ def _block_text(block: JsonObject) -> str:
     if kind == "resource_link":
         return f"[link to a resource, not fetched: {_labels(block)}]"
     if kind == "resource" and isinstance(resource, dict):
-        content = resource.get("text", "[binary data left out]")
-        return f"[resource: {_labels(resource)}]\n{content}"
+        return f"[resource: {_labels(resource)}]\n{_resource_text(resource)}"
     return _compact({key: value for key, value in block.items() if key not in ("data", "blob")})
+
+
+def _resource_text(resource: JsonObject) -> str:
+    if resource.get("text") is not None:
+        return str(resource["text"])
+    if _TEXT_TYPE.match(str(resource.get("mimeType"))):
+        return jsontext.clean_text(decoded(resource.get("blob")).decode("utf-8-sig", "replace"))
+    return _LEFT_OUT
 
 
 def _labels(resource: JsonObject) -> str:

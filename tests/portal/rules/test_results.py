@@ -45,3 +45,11 @@ def test_a_server_cannot_choose_a_media_id_or_url():
     result = read_result({"content": [{"type": "image", "data": data, "mediaId": "x", "url": "y"}]})
     expected = {"type": "image", "mimeType": "image/gif", "mediaId": result.attachments[0].id}
     assert result.body["content"] == [expected]
+
+
+@pytest.mark.parametrize(
+    "data", ["/9j/+w==", "/9j/+w", "_9j_-w", "data:image/jpeg;base64,/9j/+w=="]
+)
+def test_media_is_kept_however_its_base64_is_spelled(data):
+    (attachment,) = read_result({"content": [{"type": "image", "data": data}]}).attachments
+    assert attachment.data == b"\xff\xd8\xff\xfb"

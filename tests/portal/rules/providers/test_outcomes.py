@@ -82,3 +82,28 @@ def test_media_never_goes_in_as_base64():
     ]
     told = outcome_text(call("completed", *blocks, structured={"data": PNG}), 10_000)
     assert PNG[20:60] not in told and "https://portal.example/media/1" in told
+
+
+PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 3
+WRAPPED = base64.encodebytes(PICTURE).decode().strip()
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [WRAPPED, WRAPPED.replace("\n", "\\r\\n"), WRAPPED.replace("\n", "").replace("/", "\\/")],
+    ids=["wrapped", "wrapped in JSON", "escaped slashes"],
+)
+def test_base64_media_is_left_out_however_it_is_spelled(spelled):
+    told = outcome_text(call("completed", text(f"Here: {spelled}\nDone")), 5000)
+    assert told == "Here: [binary data left out]\nDone"
+
+
+@pytest.mark.parametrize(
+    ("mime_type", "told"),
+    [("text/csv", "é,1"), ("application/ld+json", "é,1"), ("application/zip", "left out]")],
+)
+def test_an_embedded_blob_is_passed_on_if_it_is_text(mime_type, told):
+    blob = base64.b64encode("é,1".encode()).decode()
+    resource = {"uri": "file:///a", "mimeType": mime_type, "text": None, "blob": blob}
+    block = {"type": "resource", "resource": resource}
+    assert outcome_text(call("completed", block), 5000).endswith(told)
