@@ -61,6 +61,8 @@ class Chat:
             model=self.model, messages=self.messages, tools=tools or openai.omit
         )
         message = reply.choices[0].message
+        for number, call in enumerate(message.tool_calls or ()):
+            call.id = call.id or f"call_{number}"  # some local models give none
         self.add(message.model_dump(exclude_none=True))
         if message.content:
             # A tool's result can steer the model, so it does not get to steer the terminal.

@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self, TypedDict, cast
 from urllib.parse import quote
 
@@ -23,7 +24,13 @@ _OPEN = ("pending_approval", "queued", "running")
 _LONG_POLL = 25
 _PASSING_FAULTS = (429, 502, 503, 504)
 # Refusals that are the model's to mend or to explain, and so go back to it as a tool result.
-_FOR_THE_MODEL = ("unknown_tool", "invalid_arguments", "too_large", "conversation_paused")
+_FOR_THE_MODEL = (
+    "unknown_tool",
+    "invalid_request",
+    "invalid_arguments",
+    "too_large",
+    "conversation_paused",
+)
 
 
 class Call(TypedDict):
@@ -207,7 +214,14 @@ class Conversation:
         """`arguments` may be the model's JSON text. A repeated `key` gives the first call."""
         body = {"tool": tool, "arguments": _arguments(arguments)}
         header = hashlib.sha256(key.encode()).hexdigest() if key else uuid.uuid4().hex
-        return cast(Call, self.portal.request("POST", f"{self._path}/calls", body, header))
+        send = partial(self.portal.request, "POST", f"{self._path}/calls", body, header)
+        try:
+            return cast(Call, send())
+        except PortalError as error:
+            if error.code != "unknown_tool":
+                raise
+        # A change to its connection drops the catalog. With `wait`, the portal lists it anew.
+        return cast(Call, send(wait=_LONG_POLL))
 
     def run(
         self,

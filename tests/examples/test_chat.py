@@ -14,7 +14,7 @@ from tests.support.programs import ROOT
 from tests.support.provider_types import checked_parameters, checked_text
 
 
-def scripted_model(request, calls):
+def scripted_model(request, calls, call_id="call_0"):
     """Calls its first tool, reusing one id as some models do; then repeats what it was told."""
     asked = json.loads(request.body)
     if told := [checked_text(m, "openai") for m in asked["messages"] if m["role"] == "tool"]:
@@ -22,7 +22,7 @@ def scripted_model(request, calls):
     else:
         name = next(iter(checked_parameters(asked["tools"], "openai")))
         functions = [{"name": name, "arguments": json.dumps({"n": n})} for n in range(calls)]
-        made = [{"id": "call_0", "type": "function", "function": each} for each in functions]
+        made = [{"id": call_id, "type": "function", "function": each} for each in functions]
         message = {"tool_calls": made}
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
     body = {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
@@ -72,8 +72,9 @@ def linked_call(process):
     return {"id": re.search(r"http://\S+/calls/(\w+)", process.stdout.readline())[1]}
 
 
-def test_the_example_finishes_its_turn_after_being_killed(start, owner, model, remote):
-    model.route = partial(scripted_model, calls=2)
+@pytest.mark.parametrize("call_id", ["call_0", ""])
+def test_the_example_finishes_its_turn_after_being_killed(start, owner, model, remote, call_id):
+    model.route = partial(scripted_model, calls=2, call_id=call_id)
     command = ROOT / "examples/chat.py", "--model", "m"
     with start(*command, typed="Echo twice\n") as first:
         owner.decide(linked_call(first), "approve")

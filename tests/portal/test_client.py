@@ -53,7 +53,12 @@ def test_run_asks_waits_and_gives_the_same_message_again(chat, owner, remote):
 
 @pytest.mark.parametrize(
     ("name", "arguments", "told"),
-    [("sums__add", '{"n": "one"}', "n: "), ("sums__add", "{", "JSON"), ("made_up", "", "no such")],
+    [
+        ("sums__add", '{"n": "one"}', "n: "),
+        ("sums__add", "{", "JSON"),
+        ("made_up", "", "no such"),
+        ("", "", "blank"),
+    ],
 )
 def test_the_models_mistakes_go_back_to_it(chat, name, arguments, told):
     assert told in chat.run(name, arguments, "call_1")["content"]
@@ -86,3 +91,11 @@ def test_an_application_names_its_user(site, live, admin):
         assert portal.connections() == []
     with Portal(live, token) as portal, pytest.raises(PortalError, match="X-Portal-User"):
         portal.connections()
+
+
+def test_a_tool_is_found_again_after_its_connection_changed(site, portal, remote):
+    site.share(remote.url, "sums", approval="never")
+    chat = portal.start_conversation(["mcp_sums"])
+    assert len(chat.tools()) == 1
+    site.share(f"{remote.url}?moved", "sums", approval="never")
+    assert portal.wait(chat.submit("sums__add", {"n": 1})["id"])["status"] == "completed"
