@@ -12,7 +12,7 @@ from portal.models.webhooks import Webhook, WebhookDelivery
 from portal.rules.webhooks import signed_headers
 from worker.jobs.registry import every, job
 from worker.jobs.remote import outbound
-from worker.net import Deadline, RemoteError
+from worker.net import Allowance, Deadline, RemoteError, Transfer
 
 TIMEOUT = 15
 TURN_SECONDS = 5
@@ -46,13 +46,9 @@ def _send(webhook: Webhook, delivery: WebhookDelivery) -> None:
     try:
         headers = signed_headers(_secrets(webhook), delivery.id, int(time.time()), delivery.body)
         release()
-        reply = outbound().fetch(
-            "POST",
-            webhook.url,
-            headers=headers,
-            body=delivery.body.encode(),
-            deadline=Deadline(TIMEOUT),
-        )
+        transfer, body = Transfer(Deadline(TIMEOUT), Allowance(0)), delivery.body.encode()
+        with outbound().open("POST", webhook.url, headers, body, transfer) as reply:
+            reply.drain()
     except (RemoteError, Misconfigured) as error:
         deliveries.record_attempt(delivery, error.message)
         return

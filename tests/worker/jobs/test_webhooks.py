@@ -155,3 +155,8 @@ def test_old_messages_are_forgotten(hook, monkeypatch):
     monkeypatch.setattr(webhook_deliveries, "KEPT_SECONDS", 0)
     webhook_deliveries.forget_old()
     assert not WebhookDelivery.select().exists()
+
+
+def test_a_2xx_is_a_delivery_however_long_its_body(hook):
+    hook.server.route = lambda request: request.reply(200, bytes(2 << 20))
+    assert hook.send_test()["status"] == "delivered"
