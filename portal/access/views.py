@@ -10,6 +10,7 @@ from portal.models.calls import Call, Conversation
 from portal.models.connections import StandingApproval
 from portal.rules.aliases import alias_of, group_of
 from portal.rules.call_states import Status
+from portal.rules.config_import import without_keys
 from portal.rules.connection_document import FIELDS, READ_ONLY
 from portal.rules.shapes import (
     BOOLEAN,
@@ -97,9 +98,11 @@ def _error(code: str | None, message: str | None) -> JsonObject | None:
     return {"code": code, "message": message or ""} if code else None
 
 
-def connection_view(linked: Linked, tool_count: int) -> JsonObject:
-    connection, link = linked.connection, linked.link
+def connection_view(linked: Linked, tool_count: int, may_edit: bool) -> JsonObject:
+    """A key in the URL is shown only to someone who could have put it there."""
+    connection, link, url = linked.connection, linked.link, linked.spec.endpoint
     return linked.spec.document | {
+        "endpoint": url if may_edit and not connection.shared else without_keys(url),
         "revision": connection.revision,
         "shared": connection.shared,
         "source": connection.source,

@@ -20,24 +20,24 @@ DOCUMENT["properties"] |= {key: shape | {"readOnly": True} for key, shape in REA
 WITHHELD = reply(remoteName=STRING, reason=STRING)
 
 
-def views(connections: list[Linked]) -> list[JsonObject]:
-    counts = tool_counts(connections)
-    return [connection_view(each, counts[each.link.id]) for each in connections]
+def views(actor: Actor, connections: list[Linked]) -> list[JsonObject]:
+    counts, may_edit = tool_counts(connections), Scope.CONNECTIONS in actor.scopes
+    return [connection_view(each, counts[each.link.id], may_edit) for each in connections]
 
 
-def view(linked: Linked) -> JsonObject:
-    return views([linked])[0]
+def view(actor: Actor, linked: Linked) -> JsonObject:
+    return views(actor, [linked])[0]
 
 
 def settled_view(actor: Actor, slug: str, seconds: float) -> JsonObject:
     found = await_connections(actor, {slug}, seconds)
-    return view(found[0] if found else access_connection(actor, slug))
+    return view(actor, found[0] if found else access_connection(actor, slug))
 
 
 @route("GET", "/connections", *READ, replies={200: CONNECTIONS})
 def list_connections(actor: Actor) -> JsonObject:
     """List personal and shared connections."""
-    return {"connections": views(visible_connections(actor))}
+    return {"connections": views(actor, visible_connections(actor))}
 
 
 @route(
@@ -50,13 +50,13 @@ def list_connections(actor: Actor) -> JsonObject:
 )
 def add_connection(actor: Actor, body: JsonObject) -> JsonObject:
     """Add a personal connection. This contacts no one."""
-    return view(personal_connections.add_connection(actor, body))
+    return view(actor, personal_connections.add_connection(actor, body))
 
 
 @route("GET", "/connections/<slug>", *READ, query=WAIT, replies={200: CONNECTION})
 def get_connection(actor: Actor, slug: str, wait: float) -> JsonObject:
     """Read a connection. `wait` holds the answer while it is connecting."""
-    return settled_view(actor, slug, wait) if wait else view(access_connection(actor, slug))
+    return settled_view(actor, slug, wait) if wait else view(actor, access_connection(actor, slug))
 
 
 @route(
@@ -69,7 +69,7 @@ def get_connection(actor: Actor, slug: str, wait: float) -> JsonObject:
 )
 def update_connection(actor: Actor, slug: str, body: JsonObject) -> JsonObject:
     """Replace a personal connection's settings. Send the `revision` last read."""
-    return view(personal_connections.update_connection(actor, slug, body))
+    return view(actor, personal_connections.update_connection(actor, slug, body))
 
 
 @route("DELETE", "/connections/<slug>", Scope.CONNECTIONS, replies={204: None})
@@ -93,13 +93,13 @@ def connect(actor: Actor, slug: str, wait: float) -> JsonObject:
 def connect_all(actor: Actor, wait: float) -> JsonObject:
     """Refresh the tools of every enabled connection."""
     links.connect_all(actor)
-    return {"connections": views(await_connections(actor, None, wait))}
+    return {"connections": views(actor, await_connections(actor, None, wait))}
 
 
 @route("POST", "/connections/<slug>/disable", Scope.CONNECTIONS, replies={200: CONNECTION})
 def disable(actor: Actor, slug: str) -> JsonObject:
     """Stop using a connection. Its credentials are kept."""
-    return view(links.disable(actor, slug))
+    return view(actor, links.disable(actor, slug))
 
 
 @route(
@@ -111,13 +111,13 @@ def disable(actor: Actor, slug: str) -> JsonObject:
 )
 def save_credentials(actor: Actor, slug: str, body: JsonObject) -> JsonObject:
     """Save your own token for a connection. Blank keeps the saved one."""
-    return view(links.save_token(actor, slug, body.get("bearerToken")))
+    return view(actor, links.save_token(actor, slug, body.get("bearerToken")))
 
 
 @route("DELETE", "/connections/<slug>/credentials", Scope.CONNECTIONS, replies={200: CONNECTION})
 def clear_credentials(actor: Actor, slug: str) -> JsonObject:
     """Delete your saved tokens for a connection. An OAuth client secret is kept."""
-    return view(links.clear_credentials(actor, slug))
+    return view(actor, links.clear_credentials(actor, slug))
 
 
 @route(

@@ -31,7 +31,7 @@ def import_connections(actor: Actor) -> JsonObject:
     The body is the file's bytes, comments and all. This contacts no one.
     """
     report = imports.import_connections(actor, request.get_data(cache=False))
-    imported = views(report.imported)
+    imported = views(actor, report.imported)
     return {"imported": imported, "skipped": report.skipped, "warnings": report.warnings}
 
 
