@@ -8,6 +8,7 @@ from peewee import chunked
 from portal.access.actor import Actor
 from portal.access.connections import Linked, visible_connections
 from portal.access.definitions import definitions
+from portal.access.oauth_records import is_still_signed_in
 from portal.access.permission import connection_checks, refusal, tool_checks
 from portal.access.standing import accepted_definitions, live_approvals
 from portal.base.database import tuples
@@ -103,8 +104,9 @@ def conversation_tools(
     selection, tools, unavailable = selection_of(conversation.selection), [], []
     for linked in selected_connections(actor, conversation):
         link = linked.link
-        working = link.status in ("connected", "connecting") and link.listed_at is not None
-        if not working or refusal(connection_checks(actor, linked.connection, "list")):
+        working = link.status in ("connected", "connecting") or is_still_signed_in(linked)
+        listed = working and link.listed_at is not None
+        if not listed or refusal(connection_checks(actor, linked.connection, "list")):
             unavailable.append(linked)
             continue
         usable = (tool for tool in _exposed(actor, linked) if not tool.withheld)

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 from portal.access.actor import Actor
 from portal.access.connections import Linked, access_connection, visible_connections
+from portal.access.oauth_records import record_slot
 from portal.actions import audit, links
-from portal.actions.oauth_store import editing, forget_registration, record_slot
+from portal.actions.oauth_store import editing, forget_registration
 from portal.base import jsontext, queue
 from portal.base.database import transaction
 from portal.base.errors import Conflict, PortalError

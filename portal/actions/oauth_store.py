@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
+from portal.access.oauth_records import decode_record
 from portal.access.secrets import Slot, connection_slot, read_secret
 from portal.actions.secrets import delete_secret, put_secret, swap_secret
 from portal.base import jsontext
@@ -17,19 +18,6 @@ from portal.base.errors import Misconfigured
 from portal.models.connections import Connection
 from portal.rules.oauth_record import Record, Registration
 
-_read_record = msgspec.json.Decoder(Record).decode
-
-
-def record_slot(connection: Connection, user_id: str) -> Slot:
-    """Everyone who uses a service connection shares its one record."""
-    shared = connection.spec.mode == "client_credentials"
-    return connection_slot("oauth_record", connection, None if shared else user_id)
-
-
-def read_record(where: Slot) -> Record:
-    stored = read_secret(where)
-    return _read_record(stored.value) if stored else Record()
-
 
 @contextmanager
 def editing(where: Slot) -> Iterator[Record]:
@@ -37,7 +25,7 @@ def editing(where: Slot) -> Iterator[Record]:
     with transaction():
         lock(where.id)
         stored = read_secret(where)
-        record = _read_record(stored.value) if stored else Record()
+        record = decode_record(stored.value) if stored else Record()
         before = _encode(record)
         yield record
         if (after := _encode(record)) == before:

@@ -44,6 +44,12 @@ def update_connection(actor: Actor, slug: str, given: JsonObject) -> Linked:
         return _with_token(actor, slug, token)
 
 
+def switch_to_oauth(actor: Actor, slug: str) -> None:
+    connection = _own(actor, slug)
+    changed = {"auth": {"mode": "user_oauth"}, "revision": connection.revision}
+    update_connection(actor, slug, connection.spec.document | changed)
+
+
 def remove_connection(actor: Actor, slug: str) -> None:
     connection_store.remove(actor.label, _own(actor, slug))
 

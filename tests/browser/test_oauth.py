@@ -98,3 +98,12 @@ def test_a_link_opened_elsewhere_finishes_after_signing_in_there(tools_page, new
     elsewhere.get_by_role("button", name="Close this tab").click()
     expect(elsewhere.get_by_text("You can close it yourself")).to_be_visible()
     expect_tools(page)
+
+
+def test_a_server_added_by_its_url_alone_offers_oauth(tools_page, page, live, owner, server):
+    owner.add(server.url)
+    page.goto(f"{live}/tools")
+    check_page(page)
+    page.get_by_role("button", name="Use OAuth").click()
+    allow_until_closed(open_provider(page))
+    expect_tools(page)

@@ -4,7 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from portal.actions.oauth_store import editing, record_slot
+from portal.access.oauth_records import record_slot
+from portal.actions.oauth_store import editing
 from portal.models.connections import Connection
 from portal.rules.oauth_record import Tokens
 from tests.support.api import connected

@@ -1,8 +1,9 @@
 """What follows when a server refuses a user's OAuth token: a new sign-in, or a step-up."""
 
 from portal.access.connections import Linked
+from portal.access.oauth_records import record_slot
 from portal.actions.links import set_status
-from portal.actions.oauth_store import editing, record_slot
+from portal.actions.oauth_store import editing
 from portal.models.connections import Link
 from portal.rules.oauth_record import Record
 from worker.mcp import AuthRefused

@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 from portal.access.actor import Actor
 from portal.access.connections import Linked
+from portal.access.oauth_records import read_record, record_slot
 from portal.access.secrets import Slot
 from portal.actions import oauth_store
 from portal.actions.catalogs import record_problem
 from portal.actions.links import set_status
 from portal.actions.oauth import audit_sign_in, new_state, withdraw_expired_links
-from portal.actions.oauth_store import editing, read_record, record_slot
+from portal.actions.oauth_store import editing
 from portal.base import jsontext
 from portal.base.ids import new_id
 from portal.base.settings import settings

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from portal.access.connections import Linked
-from portal.actions.oauth_store import bind_client, forget_registration, read_record, record_slot
+from portal.access.oauth_records import read_record, record_slot
+from portal.actions.oauth_store import bind_client, forget_registration
 from portal.base.database import UNAVAILABLE
 from portal.base.errors import PortalError
 from portal.hooks import HostSecret

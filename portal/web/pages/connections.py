@@ -84,6 +84,9 @@ def _apply(actor: Actor, slug: str, option: str | None) -> None:
         case "token":
             links.save_token(actor, slug, request.form.get("bearerToken"))
             links.connect(actor, slug)
+        case "oauth":
+            personal_connections.switch_to_oauth(actor, slug)
+            links.connect(actor, slug)
         case "reauthorize":
             oauth.reauthorize(actor, slug, request.form.get("issuer"))
         case "disable":

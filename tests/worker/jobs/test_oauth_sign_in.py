@@ -3,8 +3,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from portal.access.connections import access_connection
+from portal.access.oauth_records import read_record
 from portal.actions.oauth import withdraw_expired_links
-from portal.actions.oauth_store import editing, read_record
+from portal.actions.oauth_store import editing
 from portal.models.audit import AuditEntry
 from portal.models.connections import Link, Secret
 from tests.support import oauth_user
@@ -244,6 +245,20 @@ def test_a_step_up_adds_to_the_earlier_scopes(owner, server, provider):
     assert sign_in(owner, provider)["status"] == "connected"
     assert chat.run("write")["status"] == "completed"
     assert len(server.ran) == 2
+
+
+def test_tools_stay_on_offer_for_as_long_as_the_old_tokens_serve(owner, server, provider):
+    server.metadata, server.scopes_needed = {"scopes_supported": ["read"]}, lambda tool: [tool]
+    chat = connect(owner, server)
+    chat.run("write")
+    assert current(owner)["status"] == "needs_sign_in"
+    assert chat.tools().keys() == {"read", "write"}
+    provider.callback = {"code": None, "error": "access_denied"}
+    assert sign_in(owner, provider)["status"] == "needs_sign_in"
+    assert chat.tools().keys() == {"read", "write"}
+    assert chat.run("read")["status"] == "completed"
+    owner.ok("DELETE", "/connections/docs/credentials")
+    assert chat.tools() == {}
 
 
 def test_a_scope_that_the_provider_rejects_is_not_asked_for_again(owner, server, provider):

@@ -7,7 +7,8 @@ from joserfc.jwk import ECKey
 from werkzeug import Response
 
 from portal.access.connections import access_connection
-from portal.actions.oauth_store import editing, read_record
+from portal.access.oauth_records import read_record
+from portal.actions.oauth_store import editing
 from portal.base import keys
 from portal.base.database import release
 from portal.models.connections import Secret
