@@ -208,6 +208,8 @@ class Conversation:
         listed = self.portal.request("GET", f"{self._path}/tools", **query)
         for each in listed["unavailable"]:
             log.warning("The connection %(connection)s gave no tools: %(status)s.", each)
+        for name in listed["unmatched"]:
+            log.warning("%r is selected, and names no connection or tool.", name)
         return list(listed["tools"])
 
     def submit(self, tool: str, arguments: JsonObject | str, key: str | None = None) -> Call:

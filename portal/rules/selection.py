@@ -26,3 +26,10 @@ def needs(selection: frozenset[str], spec: ConnectionSpec) -> bool:
     return selects_whole(selection, spec) or any(
         may_belong_to(spec.slug, name) for name in selection
     )
+
+
+def unmatched(selection: frozenset[str], specs: list[ConnectionSpec], local: set[str]) -> list[str]:
+    """The entries that name none of these connections or local tools: a typo, or one that went."""
+    known = {ALL, *local, *(group_of(spec.slug) for spec in specs)}
+    rest = selection - known
+    return sorted(name for name in rest if not any(may_belong_to(s.slug, name) for s in specs))

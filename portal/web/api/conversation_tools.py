@@ -4,14 +4,14 @@ from portal.access.actor import Actor, Scope
 from portal.access.connections import Linked
 from portal.access.conversations import access_conversation
 from portal.access.permission import connection_checks, refusal
-from portal.access.tools import conversation_tools
+from portal.access.tools import conversation_tools, selected_connections
 from portal.access.views import ERROR, TOOL, tool_view
 from portal.actions.discovery_waits import discover_selected
 from portal.base.jsontext import JsonObject
 from portal.rules.local_tools import selected_local_tools
 from portal.rules.providers import PROVIDERS
 from portal.rules.providers.tools import provider_tools
-from portal.rules.selection import selection_of
+from portal.rules.selection import selection_of, unmatched
 from portal.rules.shapes import INTEGER, OBJECT, STRING, choice, list_of, nullable, reply, text
 from portal.rules.tool_search import search_tools
 from portal.web.api.routing import WAIT, route
@@ -39,6 +39,7 @@ QUERY = WAIT | {
             tools=list_of({"anyOf": [TOOL, LOCAL_TOOL, PROVIDER_TOOL]}),
             total=INTEGER,
             unavailable=list_of(UNAVAILABLE),
+            unmatched=list_of(STRING),
         )
     },
 )
@@ -52,7 +53,9 @@ def list_conversation_tools(
     conversation = access_conversation(actor, conversation_id)
     discover_selected(actor, conversation, wait)
     remote, unavailable = conversation_tools(actor, conversation)
-    local = selected_local_tools(conversation.local_tools, selection_of(conversation.selection))
+    selection = selection_of(conversation.selection)
+    local = selected_local_tools(conversation.local_tools, selection)
+    specs = [each.spec for each in selected_connections(actor, conversation)]
     tools = [*(each | _AS_LOCAL for each in local), *map(tool_view, remote)]
     if q and q.strip():
         tools = search_tools(tools, q)
@@ -60,6 +63,7 @@ def list_conversation_tools(
         "tools": tools[:limit] if format == "mcp" else provider_tools(tools[:limit], format),
         "total": len(tools),
         "unavailable": [_unavailable(actor, each) for each in unavailable],
+        "unmatched": unmatched(selection, specs, {each["name"] for each in local}),
     }
 
 

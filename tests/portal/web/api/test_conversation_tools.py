@@ -74,3 +74,13 @@ def test_a_local_tool_cannot_pass_for_another_or_be_broken(owner, second, field)
     reply = owner.send("POST", "/conversations", {"localTools": [CLOCK, second]})
     assert reply.status == 422
     assert reply.json["error"]["details"][0]["field"] == f"localTools.1.{field}"
+
+
+def test_a_mistyped_selection_is_named(owner, serve, worker):
+    owner.connect(serve().url, id="wiki")
+    selection = ["all", "mcp_wiki", "wiki__echo", "wiki", "mcp_wikki"]
+    made = owner.ok("POST", "/conversations", {"selection": selection})
+    assert owner.ok("GET", f"/conversations/{made['id']}/tools")["unmatched"] == [
+        "mcp_wikki",
+        "wiki",
+    ]
