@@ -6,7 +6,7 @@ from portal.access.actor import Actor
 from portal.actions import audit
 from portal.actions.authority import By, administering, keeping_administrators, managing
 from portal.actions.batches import delete_in_batches
-from portal.actions.password_links import IssuedLink, issue_link
+from portal.actions.password_links import IssuedLink, end_links_from, issue_link
 from portal.actions.passwords import end_sessions, hash_for, store_password
 from portal.actions.roles import change_roles, set_roles
 from portal.actions.waiting_calls import review_waiting
@@ -82,6 +82,8 @@ def update_user(
         if admin is not None and admin != user.is_admin:
             User.update(is_admin=admin).where(User.id == user.id).execute()
             _audit(label, user, "user.promoted" if admin else "user.demoted", level="tenant")
+            if not admin:
+                end_links_from(user)
         if disabled is not None and disabled != user.disabled:
             _switch(label, user, disabled)
         if roles is not None:
@@ -99,6 +101,7 @@ def _switch(label: str, user: User, disabled: bool) -> None:
         # Or enabling the account again would revive them, whoever holds them by then.
         end_sessions(user)
         PasswordLink.delete().where(PasswordLink.user == user.id).execute()
+        end_links_from(user)
         review_waiting(user.tenant_id, user.id)
 
 
@@ -135,6 +138,7 @@ def demote_host_admin(by: By, user: User) -> None:
     with administering(by, None) as label, keeping_administrators(user.tenant_id):
         if User.update(is_host_admin=False).where(User.id == user.id, User.is_host_admin).execute():
             _audit(label, user, "user.demoted", level="host")
+            end_links_from(user)
 
 
 def delete_user(by: By, user: User) -> None:

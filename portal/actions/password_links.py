@@ -38,7 +38,7 @@ def issue_link(by: By, user: User) -> IssuedLink:
     with managing(by, user) as (label, user):
         if user.disabled:
             raise Conflict(f"{user.email} is disabled. Enable the account first.", "user_disabled")
-        return _issue(label, [user])[0]
+        return _issue(by, label, [user])[0]
 
 
 def invite_everyone(by: By, tenant_id: str, replace: bool = False) -> list[IssuedLink]:
@@ -54,24 +54,36 @@ def invite_everyone(by: By, tenant_id: str, replace: bool = False) -> list[Issue
     for ids in batches(each for (each,) in tuples(everyone)):
         with administering(by, tenant_id) as label:
             still = User.select().where(User.id.in_(ids), eligible).order_by(User.email)
-            links += _issue(label, list(still))
+            links += _issue(by, label, list(still))
     return links
 
 
-def _issue(label: str, users: list[User]) -> list[IssuedLink]:
+def _issue(by: By, label: str, users: list[User]) -> list[IssuedLink]:
+    issuer = by.user.id if isinstance(by, Actor) else None
     rows, links = [], []
     for user in users:
         secret, is_reset = secrets.token_urlsafe(32), bool(user.password_hash)
         expires_at = time.time() + (RESET_LIFETIME if is_reset else INVITATION_LIFETIME)
         url = f"{settings().base_url}/set-password?token={secret}"
         links.append(IssuedLink(user.email, url, expires_at))
-        owners = {"tenant": user.tenant_id, "user": user.id}
+        owners = {"tenant": user.tenant_id, "user": user.id, "issuer": issuer}
         rows.append({"id": digest_of(secret), "expires_at": expires_at, **owners})
         action = "user.reset_link_issued" if is_reset else "user.invited"
         audit.record(user.tenant_id, label, action, user.email, user.id)
     PasswordLink.delete().where(PasswordLink.user.in_([user.id for user in users])).execute()
     PasswordLink.insert_many(rows).execute()
     return links
+
+
+def end_links_from(user: User) -> None:
+    """Whoever issued a link may have kept it, so it lasts no longer than their authority."""
+    PasswordLink.delete().where(PasswordLink.issuer == user.id).execute()
+
+
+def end_links_to_other_tenants(tenant_id: str) -> None:
+    """Those from this tenant's host administrators, who lose their authority if it is suspended."""
+    theirs = PasswordLink.issuer.in_(User.select(User.id).where(User.tenant == tenant_id))
+    PasswordLink.delete().where(theirs, PasswordLink.tenant != tenant_id).execute()
 
 
 def redeem_link(secret: str, password: str) -> Actor:

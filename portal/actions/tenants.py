@@ -6,7 +6,7 @@ from portal.access.actor import Actor, actor_by_email
 from portal.actions import accounts, audit
 from portal.actions.authority import By, administering, keeping_administrators
 from portal.actions.batches import delete_in_batches
-from portal.actions.password_links import IssuedLink, issue_link
+from portal.actions.password_links import IssuedLink, end_links_to_other_tenants, issue_link
 from portal.actions.waiting_calls import review_waiting
 from portal.base.database import transaction, tuples
 from portal.base.errors import NotFound
@@ -48,6 +48,8 @@ def update_tenant(
         if suspended is not None and suspended != tenant.suspended:
             tenant.suspended = suspended
             _audit(label, tenant, "tenant.suspended" if suspended else "tenant.resumed")
+            if suspended:
+                end_links_to_other_tenants(tenant.id)
         if mcp_enabled is not None and mcp_enabled != tenant.mcp_enabled:
             tenant.mcp_enabled = mcp_enabled
             _audit(label, tenant, "tenant.mcp_enabled" if mcp_enabled else "tenant.mcp_disabled")

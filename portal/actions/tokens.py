@@ -47,6 +47,7 @@ def create_token(
             digest=digest_of(secret),
             hint=secret[-4:],
             scopes=" ".join(chosen),
+            created_by=by,
             expires_at=time.time() + expires_in if expires_in else None,
         )
         owner = user.email if user else None

@@ -88,6 +88,8 @@ class ApiToken(TenantRow):
     # The token's last characters, so that a person can tell which one this is.
     hint = TextField()
     scopes = TextField()  # space-separated
+    # As the audit log names them, so that it still says who after their account is deleted.
+    created_by = TextField(null=True)
     created_at = DoubleField(default=time.time)
     expires_at = DoubleField(null=True)
     last_used_at = DoubleField(null=True)

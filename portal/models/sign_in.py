@@ -11,6 +11,9 @@ class PasswordLink(TenantRow):
 
     user = ForeignKeyField(User, on_delete="CASCADE", backref="+", unique=True)
     user_id: str
+    # The administrator who was shown it, and so may still hold it. None for the command line.
+    issuer = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
+    issuer_id: str | None
     expires_at = DoubleField()
 
 

@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from portal.actions import accounts
-from portal.actions.password_links import issue_link, redeem_link
+from portal.actions import accounts, tenants
+from portal.actions.password_links import invite_everyone, issue_link, redeem_link
 from portal.actions.passwords import set_password
 from portal.actions.setup import complete_setup, setup_link
 from portal.base.database import transaction
@@ -105,3 +105,40 @@ def test_what_ends_a_link(site, owner, event):
 def test_a_link_used_twice_at_once_works_once(owner):
     use = partial(redeem_link, token_of(issue_link("test", owner.user).url), PASSWORD)
     assert race(use, use) == ["invalid_link", "ok"]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        disable_and_enable,
+        partial(accounts.update_user, "test", admin=False),
+        partial(accounts.delete_user, "test"),
+    ],
+    ids=["disabled", "demoted", "deleted"],
+)
+def test_a_link_ends_with_its_issuers_authority(site, admin, owner, teammate, event):
+    leaver = site.person("leaver@example.com", is_admin=True)
+    kept = issue_link(admin.actor, owner.user)
+    links = [issue_link(leaver.actor, admin.user)]
+    links += invite_everyone(leaver.actor, leaver.user.tenant_id)
+    links.append(accounts.invite(leaver.actor, site.tenant(), "new@example.com", admin=True)[1])
+    assert teammate.email in [link.email for link in links]
+    event(leaver.user)
+    assert {use_link(site.browser(), link.url).status_code for link in links} == {404}
+    assert use_link(site.browser(), kept.url).status_code == 303
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        partial(accounts.demote_host_admin, "test"),
+        lambda user: tenants.update_tenant("test", user.tenant, suspended=True),
+    ],
+    ids=["demoted", "tenant suspended"],
+)
+def test_so_does_a_host_administrators_link_into_another_tenant(site, event):
+    site.person("stays@example.com", "hosting", is_host_admin=True)
+    leaver = site.person("leaver@example.com", is_admin=True, is_host_admin=True)
+    link = tenants.invite_administrator(leaver.actor, site.tenant("rival"), "new@example.org")
+    event(leaver.user)
+    assert use_link(site.browser(), link.url).status_code == 404
