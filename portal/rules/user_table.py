@@ -16,9 +16,11 @@ MAX_USERS = 20_000
 MAX_NAMES_IN_ROW = 50
 HEADER_WITHIN = 50
 CODE = "invalid_file"
-# A heading counts without its case, spaces and punctuation.
+# A heading counts without its case, spaces and punctuation, and without Google's "[Required]".
 _COLUMNS = {
-    **dict.fromkeys(("email", "emails", "emailaddress", "mail"), "email"),
+    **dict.fromkeys(
+        ("email", "emails", "emailaddress", "mail", "workemail", "workemailaddress"), "email"
+    ),
     **dict.fromkeys(("name", "fullname", "displayname"), "name"),
     **dict.fromkeys(("firstname", "givenname"), "first name"),
     **dict.fromkeys(("lastname", "familyname", "surname"), "last name"),
@@ -99,7 +101,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _column(heading: str) -> str | None:
-    return _COLUMNS.get(re.sub(r"[\W_]", "", heading[:80].casefold()))
+    return _COLUMNS.get(re.sub(r"[\W_]", "", heading[:80].casefold()).removesuffix("required"))
 
 
 def _find_header(text: str) -> tuple[str, int, list[str]]:
@@ -142,9 +144,22 @@ def _entry(line: int, columns: list[str | None], cells: list[str]) -> Entry:
         raise Invalid(
             f"{given} is not an email address." if given else "The email is missing."
         ) from None
-    name = value.get("name") or f"{value.get('first name', '')} {value.get('last name', '')}"
+    name = _whole_name(*(value.get(part, "") for part in ("first name", "name", "last name")))
     roles, audiences = (_names(kind, pairs) for kind in _LISTS)
     return Entry(line, email, valid_name(name, blank=True), roles, audiences)
+
+
+def _whole_name(first: str, name: str, last: str) -> str:
+    """Beside only one of the parts, Name is the other part, unless it already holds this one."""
+    if not name:
+        return f"{first} {last}"
+    if (first and last) or _words(first or last) <= _words(name):
+        return name
+    return f"{first} {name} {last}"
+
+
+def _words(name: str) -> set[str]:
+    return set(name.casefold().replace(",", " ").split())
 
 
 def _names(kind: str, pairs: list[tuple[str | None, str]]) -> list[str]:

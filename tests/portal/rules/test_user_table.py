@@ -120,3 +120,24 @@ def test_any_text_is_read_or_refused(text):
     with suppress(PortalError):
         table = read_table(text.encode())
         assert table.entries or table.problems
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "name"),
+    [
+        ("Email,Name,Surname", "Ana,Ruiz", "Ana Ruiz"),
+        ("Email,Name,Surname", "Anabel,Ana", "Anabel Ana"),
+        ("Email,Name,Surname", "Ana de Ruiz,De Ruiz", "Ana de Ruiz"),
+        ("Email,Name,Surname", ",Ruiz", "Ruiz"),
+        ("Email,Name,First name", "Ruiz,Ana", "Ana Ruiz"),
+        ("Email,Display name,First name,Last name", "Annie,Ana,Ruiz", "Annie"),
+        ("Work Email,Name", "Ana", "Ana"),
+        (
+            "Email Address [Required],First Name [Required],Last Name [Required],Recovery Email",
+            "Ana,Ruiz,home@example.org",
+            "Ana Ruiz",
+        ),
+    ],
+)
+def test_the_headings_of_other_programs(header, cells, name):
+    assert read(f"{header}\nana@example.com,{cells}") == [("ana@example.com", name, [], [])]
