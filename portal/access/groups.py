@@ -9,6 +9,7 @@ from portal.base.database import tuples
 from portal.base.errors import NotFound
 from portal.models.connections import Connection
 from portal.models.people import Audience, Role, UserRole
+from portal.rules.spellings import Spellings, suggestion
 
 Group = TypeVar("Group", Role, Audience)
 DOCUMENT_KEYS: dict[Any, tuple[str, ...]] = {
@@ -38,10 +39,10 @@ def access_group(kind: type[Group], tenant_id: str, group_id: str) -> Group:
 
 
 def group_named(kind: type[Group], tenant_id: str, name: str) -> Group:
-    group: Group | None = kind.get_or_none(kind.tenant == tenant_id, kind.name == name)
-    if group is None:
-        raise NotFound(f"There is no {noun(kind)} {name}.")
-    return group
+    ids = ids_by_name(kind, tenant_id)
+    if (found := ids.get(Spellings(ids).one(name))) is None:
+        raise NotFound(f"There is no {noun(kind)} {name}.{suggestion(name, ids)}")
+    return access_group(kind, tenant_id, found)
 
 
 def connections_naming(kind: type[Group], tenant_id: str) -> dict[str, list[Connection]]:

@@ -10,6 +10,7 @@ from portal.access.reach import AccessChange, Members, compare, load_reach
 from portal.base.database import tuples
 from portal.base.errors import TooLarge
 from portal.models.people import Audience, AudienceMember, Role, User, UserRole
+from portal.rules.spellings import Spellings
 from portal.rules.user_table import Entry, Problem, Table
 
 MAX_NEW_NAMES = 500
@@ -41,37 +42,23 @@ class Plan:
         return dict.fromkeys(OUTCOMES, 0) | Counter(change.outcome for change in self.changes)
 
 
-class _Spellings:
-    """A name that differs only in case means the role or audience that there already is."""
-
-    def __init__(self, known: Iterable[str]) -> None:
-        self.known = set(known)
-        self._folded = {name.casefold(): name for name in sorted(self.known, reverse=True)}
-
-    def of(self, names: list[str]) -> list[str]:
-        spelled = (
-            name if name in self.known else self._folded.setdefault(name.casefold(), name)
-            for name in names
-        )
-        return list(dict.fromkeys(spelled))
-
-    def new_among(self, lists: Iterable[list[str]]) -> list[str]:
-        new = sorted({name for names in lists for name in names} - self.known)
-        if len(new) > MAX_NEW_NAMES:
-            raise TooLarge(f"The file would create more than {MAX_NEW_NAMES} roles or audiences.")
-        return new
+def _new_among(spellings: Spellings, lists: Iterable[list[str]]) -> list[str]:
+    new = sorted({name for names in lists for name in names} - spellings.known)
+    if len(new) > MAX_NEW_NAMES:
+        raise TooLarge(f"The file would create more than {MAX_NEW_NAMES} roles or audiences.")
+    return new
 
 
 def plan_import(tenant_id: str, table: Table) -> Plan:
-    roles = _Spellings(ids_by_name(Role, tenant_id))
-    audiences = _Spellings(ids_by_name(Audience, tenant_id))
+    roles = Spellings(ids_by_name(Role, tenant_id))
+    audiences = Spellings(ids_by_name(Audience, tenant_id))
     entries = [
         replace(entry, roles=roles.of(entry.roles), audiences=audiences.of(entry.audiences))
         for entry in table.entries.values()
     ]
     changes = changes_for(entries, User.tenant == tenant_id)
-    new_roles = roles.new_among(change.roles for change in changes)
-    new_audiences = audiences.new_among(change.audiences for change in changes)
+    new_roles = _new_among(roles, (change.roles for change in changes))
+    new_audiences = _new_among(audiences, (change.audiences for change in changes))
     return Plan(changes, new_roles, new_audiences, table.problems, table.ignored_columns)
 
 

@@ -1,6 +1,6 @@
 """Saving an audience, or showing first what that would do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from portal.access.audiences import Preview, definition_of, preview, revision_of
@@ -15,6 +15,7 @@ from portal.base.prepared import Insert
 from portal.models.people import Audience, AudienceMember, Role, User
 from portal.rules.people import fold_email, some, valid_domain
 from portal.rules.shapes import invalid_field
+from portal.rules.spellings import suggestion
 
 MAX_USERS = 20_000
 MAX_DOMAINS = 200
@@ -45,12 +46,28 @@ def _resolve(tenant_id: str, members: Members) -> tuple[dict[str, str], dict[str
     users = dict(tuples(User.select(User.email, User.id).where(User.tenant == tenant_id)))
     roles = ids_by_name(Role, tenant_id)
     if unknown := members.emails - users.keys():
-        raise invalid_field(
-            "users", f"No user has the address {some(each[:80] for each in unknown)}."
-        )
+        raise invalid_field("users", f"No user has the address {_mistyped(unknown, users)}")
     if unknown := members.roles - roles.keys():
-        raise invalid_field("roles", f"There is no role {some(each[:80] for each in unknown)}.")
+        raise invalid_field("roles", f"There is no role {_mistyped(unknown, roles)}")
     return users, roles
+
+
+def _mistyped(unknown: Set[str], known: Iterable[str]) -> str:
+    hint = suggestion(min(unknown), known) if len(unknown) == 1 else ""
+    return f"{some(each[:80] for each in unknown)}.{hint}"
+
+
+def amended(audience: Audience, old: Members, added: Members, removed: Members) -> Members:
+    """Refuses to remove what does not exist, since a typo would leave the access in place."""
+    _resolve(audience.tenant_id, removed)
+    if unknown := removed.domains - old.domains:
+        said = f"{audience.name} has no domain {_mistyped(unknown, old.domains)}"
+        raise invalid_field("domains", said)
+    return Members(
+        (old.emails | added.emails) - removed.emails,
+        (old.roles | added.roles) - removed.roles,
+        (old.domains | added.domains) - removed.domains,
+    )
 
 
 def _check_revision(audience: Audience, old: Members, draft: Draft) -> None:

@@ -22,12 +22,13 @@ from portal.base.errors import Conflict
 from portal.base.jsontext import JsonObject
 from portal.models.connections import Connection
 from portal.rules.people import some, taken, valid_group_name
+from portal.rules.spellings import Spellings
 
 
-def free_name(kind: type[Group], tenant_id: str, given: str) -> str:
-    name = valid_group_name(given)
-    if kind.select().where(kind.tenant == tenant_id, kind.name == name).exists():
-        raise taken("name", f"The {noun(kind)} {name} already exists.")
+def free_name(kind: type[Group], tenant_id: str, given: str, renaming: str | None = None) -> str:
+    name, others = valid_group_name(given), ids_by_name(kind, tenant_id).keys() - {renaming}
+    if (existing := Spellings(others).one(name)) in others:
+        raise taken("name", f"The {noun(kind)} {existing} already exists.")
     return name
 
 
@@ -44,10 +45,12 @@ def ensure_groups(
     """Creates those that are missing, and gives the id of each by its name."""
     with administering(by, tenant_id):
         known = ids_by_name(kind, tenant_id)
-        return {
-            name: known.get(name) or add_group(by, kind, tenant_id, name).id
-            for name in dict.fromkeys(names)
-        }
+        spellings = Spellings(known)
+        spelled = {name: spellings.one(name) for name in names}
+        for name in spelled.values():
+            if name not in known:
+                known[name] = add_group(by, kind, tenant_id, name).id
+        return {name: known[stored] for name, stored in spelled.items()}
 
 
 def check_rename(group: Group, given: str) -> str:
@@ -55,7 +58,7 @@ def check_rename(group: Group, given: str) -> str:
     kind = type(group)
     if valid_group_name(given) == group.name:
         return str(group.name)
-    name = free_name(kind, group.tenant_id, given)
+    name = free_name(kind, group.tenant_id, given, group.name)
     naming = connections_naming(kind, group.tenant_id)
     if name in naming:
         raise _in_use(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from portal.access.groups import ids_by_name
 from portal.access.people import roles_by_user
 from portal.actions import audit
 from portal.actions.authority import By, managing
@@ -9,10 +10,12 @@ from portal.actions.groups import ensure_groups
 from portal.actions.waiting_calls import review_waiting
 from portal.models.people import Role, User, UserRole
 from portal.rules.people import valid_group_name
+from portal.rules.shapes import invalid_field
+from portal.rules.spellings import Spellings, suggestion
 
 
-def _names(given: Iterable[str]) -> set[str]:
-    return {valid_group_name(name, "roles") for name in given}
+def _names(given: Iterable[str], spellings: Spellings) -> set[str]:
+    return set(spellings.of(valid_group_name(name, "roles") for name in given))
 
 
 def change_roles(
@@ -22,11 +25,16 @@ def change_roles(
     remove: Iterable[str] = (),
     from_sso: bool = False,
 ) -> None:
-    """Creates roles that are missing."""
-    add, remove = _names(add), _names(remove)
+    """Creates roles that are missing. Refuses to remove one that is, which is likely a typo."""
+    add, remove = list(add), list(remove)
     if not (add or remove):
         return
     with managing(by, user) as (label, user):
+        spellings = Spellings(ids_by_name(Role, user.tenant_id))
+        add, remove = _names(add, spellings), _names(remove, spellings)
+        for name in sorted(remove - spellings.known):
+            said = f"There is no role {name}.{suggestion(name, spellings.known)}"
+            raise invalid_field("roles", said)
         held = roles_by_user([user.id])[user.id]
         added, removed = sorted(add - remove - held.keys()), sorted(remove & held.keys())
         its = UserRole.user == user.id
@@ -52,7 +60,7 @@ def _is_one_of(user: User, names: set[str]) -> object:
 
 
 def set_roles(by: By, user: User, names: Iterable[str]) -> None:
-    wanted = _names(names)
     with managing(by, user):
+        wanted = _names(names, Spellings(ids_by_name(Role, user.tenant_id)))
         held = roles_by_user([user.id])[user.id].keys()
         change_roles(by, user, wanted - held, held - wanted)

@@ -1,14 +1,15 @@
 import click
 
 from portal.access.audiences import current_members, definition_of, revision_of
-from portal.access.groups import group_named
+from portal.access.groups import group_named, ids_by_name
 from portal.access.people_views import audience_views
 from portal.access.reach import Members
 from portal.actions import groups
-from portal.actions.audiences import Draft, members_from, review_audience, save_audience
+from portal.actions.audiences import Draft, amended, members_from, review_audience, save_audience
 from portal.actions.audit import COMMAND_LINE
 from portal.cli.common import open_migrated, tenant_named
-from portal.models.people import Audience
+from portal.models.people import Audience, Role
+from portal.rules.spellings import Spellings
 
 Names = tuple[str, ...]
 _dry_run_option = click.option(
@@ -19,6 +20,10 @@ _dry_run_option = click.option(
 def _named(tenant: str, name: str) -> Audience:
     open_migrated()
     return group_named(Audience, tenant_named(tenant).id, name)
+
+
+def _members(tenant_id: str, users: Names, roles: Names, domains: Names) -> Members:
+    return members_from(users, Spellings(ids_by_name(Role, tenant_id)).of(roles), domains)
 
 
 def _save(tenant_id: str, old: Audience | None, draft: Draft, dry_run: bool) -> None:
@@ -46,7 +51,8 @@ def audience() -> None:
 def add(tenant: str, name: str, users: Names, roles: Names, domains: Names, dry_run: bool) -> None:
     """Create an audience. Each option may be repeated."""
     open_migrated()
-    _save(tenant_named(tenant).id, None, Draft(name, members_from(users, roles, domains)), dry_run)
+    tenant_id = tenant_named(tenant).id
+    _save(tenant_id, None, Draft(name, _members(tenant_id, users, roles, domains)), dry_run)
 
 
 @audience.command("set")
@@ -65,15 +71,12 @@ def change(tenant: str, name: str, new_name: str | None, dry_run: bool, **lists:
     found = _named(tenant, name)
     old = definition_of(found)
     added, removed = (
-        members_from(*(lists[f"{verb}_{kind}"] for kind in ("user", "role", "domain")))
+        _members(found.tenant_id, *(lists[f"{verb}_{kind}"] for kind in ("user", "role", "domain")))
         for verb in ("add", "remove")
     )
-    new = Members(
-        (old.emails | added.emails) - removed.emails,
-        (old.roles | added.roles) - removed.roles,
-        (old.domains | added.domains) - removed.domains,
-    )
-    _save(found.tenant_id, found, Draft(new_name or name, new, revision_of(name, old)), dry_run)
+    new = amended(found, old, added, removed)
+    draft = Draft(new_name or found.name, new, revision_of(found.name, old))
+    _save(found.tenant_id, found, draft, dry_run)
 
 
 @audience.command("list")

@@ -77,3 +77,32 @@ def test_roles_and_audiences(site, run, owner, teammate):
     run(change)
     assert run("audience list acme") == "some\t1\tshared"
     assert "shared" in run("audience remove acme some", fails=True)
+
+
+def test_a_role_is_found_in_any_letter_case(run, owner, teammate):
+    run(f"user set acme {teammate.email} --add-role employee --add-role Lead --add-role LEAD")
+    run("user add acme new@example.com --role EMPLOYEE")
+    run(f"user set acme {owner.email} --remove-role employee --remove-role Lead")
+    assert run("role list acme") == "Employee\t2\t\nLead\t1\t"
+    assert "Lead already exists" in run("role add acme lead", fails=True)
+    run("role set acme lead --name LEAD")
+    run("audience add acme Leads --role lead")
+    run("audience set acme leads --remove-role Lead")
+    assert run("audience list acme") == "Leads\t0\t"
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("user set acme owner@example.com --name Changed --remove-role Emplyee", "Employee"),
+        ("audience set acme all --remove-role Emplyee", "Employee"),
+        ("audience set acme all --remove-user ownr@example.com", "owner@example.com"),
+        ("audience set acme all --remove-domain exmple.com --dry-run", "example.com"),
+        ("audience set acme all --remove-domain exmple.com", "example.com"),
+        ("role remove acme Emplyee", "Employee"),
+    ],
+)
+def test_removing_a_mistyped_name_is_refused(run, owner, line, meant):
+    run(f"audience add acme all --user {owner.email} --role Employee --domain example.com")
+    assert f"Did you mean {meant}?" in run(line, fails=True)
+    assert owner.actor.user.name == ""
