@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from portal.access.actor import Actor, actor_by_email
+from portal.access.known_tools import latest_ids
 from portal.access.permission import background_checks, connection_checks, refusal, tool_checks
 from portal.access.shared_connections import access_shared, shared_connections
 from portal.access.standing import allowance, live_approvals
 from portal.access.tools import Target, find_target
 from portal.base.database import tuples
 from portal.base.errors import NotFound
-from portal.models.connections import Connection, Link, SeenDefinition, Tool
+from portal.models.connections import Connection, Link, Tool
 from portal.models.people import User
 from portal.rules.audiences import Check
 from portal.rules.connection_spec import USER_MODES
@@ -69,11 +70,7 @@ def _target(person: Actor, slug: str | None, name: str) -> Target:
 
 def _unlisted(connection: Connection, link: Link, name: str) -> Tool:
     """The tool as the person would find it, if they are shown what others last were."""
-    seen = SeenDefinition.select().where(
-        SeenDefinition.connection == connection.id, SeenDefinition.remote_name == name
-    )
-    newest = seen.order_by(SeenDefinition.id.desc()).first()
-    return Tool(link=link.id, remote_name=name, definition_id=newest and newest.definition_id)
+    return Tool(link=link.id, remote_name=name, definition_id=latest_ids(connection).get(name))
 
 
 def _explain_tool(person: Actor, target: Target) -> Explanation:

@@ -1,6 +1,5 @@
 """Shared connections as their administrator sees them, in a fixed number of queries."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from peewee import fn
 from portal.access.actor import Actor
 from portal.access.declared import origin, policy_refusal
 from portal.access.definitions import definitions
+from portal.access.standing import accepted_definitions
 from portal.base import jsontext
 from portal.base.database import tuples
 from portal.base.errors import NotFound
@@ -134,24 +134,6 @@ def source_problems(actor: Actor) -> list[tuple[str, SourceProblem]]:
     return [(origin(r.source, actor.tenant.slug), r) for r in rows.order_by(SourceProblem.source)]
 
 
-def _history(connection: Connection) -> dict[str, list[tuple[str, bool]]]:
-    """By tool name: each definition's id and whether it is accepted, oldest first."""
-    seen = SeenDefinition.select(
-        SeenDefinition.remote_name, SeenDefinition.definition_id, SeenDefinition.accepted
-    ).where(SeenDefinition.connection == connection.id)
-    history = defaultdict(list)
-    for name, key, accepted in tuples(seen.order_by(SeenDefinition.id)):
-        history[name].append((key, accepted))
-    return history
-
-
-def known_tools(connection: Connection) -> list[JsonObject]:
-    """The newest definition of each tool that anyone has met on this connection."""
-    newest = [seen[-1][0] for _, seen in sorted(_history(connection).items())]
-    bodies = definitions(newest)
-    return [bodies[key] for key in newest if key in bodies]
-
-
 @dataclass(frozen=True)
 class ChangedTool:
     seen: SeenDefinition
@@ -161,8 +143,8 @@ class ChangedTool:
 
 def changed_tools(each: Managed) -> list[ChangedTool]:
     """Each definition that waits for review, beside the one that was last accepted."""
-    history = _history(each.connection) if each.changed else {}
-    before = {name: key for name, seen in history.items() for key, accepted in seen if accepted}
+    accepted = accepted_definitions(each.connection) if each.changed else {}
+    before = {name: key for key, name in accepted.items()}
     pairs = [(before.get(seen.remote_name, ""), seen.definition_id) for seen in each.changed]
     bodies = definitions(key for pair in pairs for key in pair)
     return [
@@ -179,3 +161,8 @@ def find_probe(actor: Actor, probe_id: str | None) -> Probe | None:
 
 def probed_tools(probe: Probe) -> list[JsonObject]:
     return list(jsontext.loads(probe.tools))
+
+
+def probed_definitions(probe: Probe) -> dict[str, JsonObject]:
+    """By the id that each has once it is stored."""
+    return {jsontext.digest([probe.tenant_id, tool]): tool for tool in probed_tools(probe)}

@@ -71,7 +71,9 @@ def record_catalog(
     with transaction():
         lock(f"definitions {link.tenant_id}")
         generation = Connection.generation == linked.connection.generation
-        if not Connection.select().where(Connection.id == link.connection_id, generation).exists():
+        # Read again, since a tool may have been freed while the server was being asked.
+        current = Connection.get_or_none(Connection.id == link.connection_id, generation)
+        if current is None:
             return False
         listed = {"listed_at": now, "fresh_until": fresh_until, "protocol_version": version}
         if not _conclude(link, "connected", **listed):
@@ -82,7 +84,7 @@ def record_catalog(
             _store_definitions(link.tenant_id, tools, ids)
             _replace_tools(linked, tools, ids, known)
             if linked.connection.shared:
-                _note_seen(linked, ids)
+                _note_seen(current, ids)
             review_waiting(link.tenant_id, link.user_id, link.connection_id)
         _lapse_approvals(linked, ids)
     return True
@@ -140,9 +142,9 @@ def _lapse_approvals(linked: Linked, ids: dict[str, str]) -> None:
             audit.record(approval.tenant_id, audit.SYSTEM, action, alias, approval.id)
 
 
-def _note_seen(linked: Linked, ids: dict[str, str]) -> None:
+def _note_seen(connection: Connection, ids: dict[str, str]) -> None:
     """A freed tool's first definition is what the host freed. A later one needs accepting."""
-    connection, spec = linked.connection, linked.spec
+    spec = connection.spec
     earlier = SeenDefinition.select(SeenDefinition.definition_id, SeenDefinition.remote_name)
     seen = dict(tuples(earlier.where(SeenDefinition.connection == connection.id)))
     names, owners = (

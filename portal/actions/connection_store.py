@@ -5,6 +5,7 @@ import itertools
 from portal.access.connections import network_policy
 from portal.access.secrets import client_secret_slot
 from portal.actions import audit
+from portal.actions.freeing import remember_discovered, settle_freed
 from portal.actions.links import forget_catalogs
 from portal.actions.secrets import put_secret
 from portal.actions.waiting_calls import review_waiting
@@ -98,11 +99,22 @@ def _move_personal_aside(by: str, shared: Connection) -> None:
 
 
 def update(
-    by: str, connection: Connection, document: JsonObject, client_secret: str | None = None
+    by: str,
+    connection: Connection,
+    document: JsonObject,
+    client_secret: str | None = None,
+    shown: frozenset[str] = frozenset(),
+    discovered: dict[str, JsonObject] | None = None,
 ) -> Connection:
-    """Unless it is declared in a file or code, `document` holds the revision last read."""
+    """Unless it is declared in a file or code, `document` holds the revision last read.
+
+    Its author saw the tool definitions with the ids in `shown`, and those `discovered`.
+    """
     with transaction():
         lock_ids(connection.tenant_id)
+        if connection.shared:
+            # Before any link's row, which is the order in which a discovery takes them.
+            lock(f"definitions {connection.tenant_id}")
         current = Connection.get_or_none(Connection.id == connection.id)
         if current is None:
             raise NotFound("There is no such connection.")
@@ -113,6 +125,9 @@ def update(
             _start_over(current, keep_credentials=old.identity == new.identity)
         current.document, current.revision = _stored(document), revision
         current.save()
+        if discovered:
+            remember_discovered(current, old, discovered)
+        settle_freed(current, old, shown.union(discovered or ()))
         if client_secret:
             put_secret(client_secret_slot(current), client_secret)
         keys = old.document.keys() | new.document.keys()

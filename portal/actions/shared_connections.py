@@ -3,32 +3,40 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from peewee import chunked
-
 from portal.access.actor import Actor
 from portal.access.declared import origin
 from portal.access.host_secrets import resolve_host_secret
 from portal.access.reach import AccessChange, compare, load_reach
-from portal.access.shared_connections import access_shared, find_probe, find_shared, probed_tools
+from portal.access.shared_connections import (
+    access_shared,
+    find_probe,
+    find_shared,
+    probed_definitions,
+)
 from portal.actions import audit, connection_store
 from portal.actions.declared import settle_problem
+from portal.actions.freeing import remember_discovered
 from portal.actions.host_secrets import store_secret, typed_secret
 from portal.base import jsontext
-from portal.base.database import lock, transaction, tuples
+from portal.base.database import transaction
 from portal.base.errors import Forbidden, NotFound
 from portal.base.host_hooks import hooks
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
-from portal.models.connections import Connection, SeenDefinition, ToolDefinition
+from portal.models.connections import Connection, SeenDefinition
 from portal.models.sharing import StoredSecret
 from portal.rules.aliases import alias_of
 from portal.rules.connection_document import CODE, WRITE_ONLY, normalize, slug_from, split_secrets
 from portal.rules.connection_spec import HOST_MODES, ConnectionSpec, spec_of
 from portal.rules.host_secrets import destination_of
-from portal.rules.shapes import Checker, invalid_field, nullable, record, text
+from portal.rules.shapes import Checker, invalid_field, list_of, nullable, record, text
 
 #: What a request may hold beside the document and its `oauthClientSecret`.
-EXTRAS = {"hostSecret": WRITE_ONLY["oauthClientSecret"], "discoveryId": nullable(text(64))}
+EXTRAS = {
+    "hostSecret": WRITE_ONLY["oauthClientSecret"],
+    "discoveryId": nullable(text(64)),
+    "definitionIds": nullable(list_of(text(64))),
+}
 #: What a reply holds beside the document, and a request may therefore repeat.
 REPORTED = ("origin", "suspended", "warnings", "connected", "failures", "changedTools")
 _EXTRAS = Checker(record(**EXTRAS))
@@ -41,6 +49,8 @@ class Draft:
     current: Connection | None
     document: JsonObject
     discovery_id: str | None
+    #: The ids of the tool definitions that the administrator had before them.
+    shown: frozenset[str]
     client_secret: str | None = field(repr=False)
     host_secret: str | None = field(repr=False)
 
@@ -78,7 +88,8 @@ def draft(actor: Actor, slug: str | None, given: JsonObject) -> Draft:
         raise invalid_field("oauthClientSecret", said, CODE)
     if mode in HOST_MODES and not host_secret:
         _refuse_redirected_secret(actor, document)
-    return Draft(current, document, extras["discoveryId"], extras["oauthClientSecret"], host_secret)
+    seen = extras["discoveryId"], frozenset(extras["definitionIds"] or ())
+    return Draft(current, document, *seen, extras["oauthClientSecret"], host_secret)
 
 
 def editable(actor: Actor, slug: str) -> Connection:
@@ -131,38 +142,19 @@ def access_changes(actor: Actor, change: Draft) -> list[AccessChange]:
 
 def save(actor: Actor, change: Draft) -> Connection:
     by, document, secret = actor.label, change.document, change.client_secret
+    probe = find_probe(actor, change.discovery_id)
+    same_server = probe and spec_of(probe.document).identity == change.spec.identity
+    found = probed_definitions(probe) if probe and same_server else {}
     with transaction():
-        if change.current:
-            saved = connection_store.update(by, change.current, document, secret)
+        if current := change.current:
+            saved = connection_store.update(by, current, document, secret, change.shown, found)
         else:
             saved = connection_store.create(by, actor.tenant.id, None, "admin", document, secret)
+            remember_discovered(saved, None, found)
         if change.host_secret:
             reference = document["auth"]["secretReference"]
             store_secret(actor, reference, destination_of(document), change.host_secret)
-        probe = find_probe(actor, change.discovery_id)
-        if probe and spec_of(probe.document).identity == saved.spec.identity:
-            _remember(saved, probed_tools(probe))
     return saved
-
-
-def _remember(connection: Connection, tools: list[JsonObject]) -> None:
-    """What the administrator was shown is what they freed, whatever users are shown later.
-
-    A tool that is already known is left alone: its change is accepted beside its difference.
-    """
-    tenant_id = connection.tenant_id
-    lock(f"definitions {tenant_id}")
-    seen = SeenDefinition.select(SeenDefinition.remote_name)
-    known = {name for (name,) in tuples(seen.where(SeenDefinition.connection == connection.id))}
-    new = {jsontext.digest([tenant_id, tool]): tool for tool in tools if tool["name"] not in known}
-    common = {"tenant": tenant_id, "connection": connection.id, "accepted": True}
-    for batch in chunked(new.items(), 100):
-        ToolDefinition.insert_many(
-            {"id": key, "tenant": tenant_id, "body": jsontext.dumps(tool)} for key, tool in batch
-        ).on_conflict_ignore().execute()
-        SeenDefinition.insert_many(
-            common | {"remote_name": tool["name"], "definition_id": key} for key, tool in batch
-        ).execute()
 
 
 def remove(actor: Actor, slug: str) -> None:

@@ -1,12 +1,12 @@
 """Shared connections, for their administrator."""
 
 from portal.access.actor import Actor, Scope
+from portal.access.known_tools import known_tools
 from portal.access.reach import ACCESS_CHANGES, changes_view
 from portal.access.shared_connections import (
     Managed,
     access_shared,
     changed_tools,
-    known_tools,
     managed,
     probed_tools,
     shared_connections,
@@ -142,7 +142,9 @@ def get_shared_connection(actor: Actor, slug: str) -> JsonObject:
 def update_shared_connection(actor: Actor, slug: str, body: JsonObject) -> JsonObject:
     """Replace a shared connection's settings.
 
-    Send the `revision` last read. One from a file or code is 403 `read_only`.
+    Send the `revision` last read. One from a file or code is 403 `read_only`. A tool that this
+    frees from approval is freed as `definitionIds` (from the connection's tools) or `discoveryId`
+    gives it, or else as it was first met.
     """
     return _view(actor, actions.save(actor, actions.draft(actor, slug, body)))
 
@@ -163,7 +165,9 @@ def remove_shared_connection(actor: Actor, slug: str) -> None:
     "GET",
     f"{ONE}/tools",
     Scope.ADMIN,
-    replies={200: reply(tools=list_of(OBJECT), changed=list_of(CHANGED))},
+    replies={
+        200: reply(tools=list_of(OBJECT), definitionIds=list_of(STRING), changed=list_of(CHANGED))
+    },
 )
 def list_shared_tools(actor: Actor, slug: str) -> JsonObject:
     """List the tools met on a shared connection, and the changed ones that wait for review."""
@@ -177,7 +181,8 @@ def list_shared_tools(actor: Actor, slug: str) -> JsonObject:
         }
         for tool in changed_tools(each)
     ]
-    return {"tools": known_tools(each.connection), "changed": changed}
+    known = known_tools(each.connection)
+    return {"tools": list(known.values()), "definitionIds": list(known), "changed": changed}
 
 
 @route("POST", f"{ONE}/definitions/<definition_id>/accept", Scope.ADMIN, replies={204: None})

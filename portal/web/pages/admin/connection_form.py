@@ -7,8 +7,9 @@ from flask import flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
+from portal.access.known_tools import known_tools
 from portal.access.reach import changes_view
-from portal.access.shared_connections import find_probe, known_tools, names_in, probed_tools
+from portal.access.shared_connections import find_probe, names_in, probed_definitions
 from portal.actions import probes
 from portal.actions import shared_connections as actions
 from portal.base import jsontext, keys
@@ -48,16 +49,22 @@ def _draw(
     current: Connection | None,
     document: JsonObject,
     discovery_id: str | None = None,
+    definition_ids: set[str] | None = None,
     **shown: Any,
 ) -> str:
     probe = find_probe(actor, discovery_id)
-    tools = probed_tools(probe) if probe else known_tools(current) if current else []
+    if probe:
+        tools = probed_definitions(probe)
+    else:
+        # A form that comes back shows what was ticked, even if the server has changed it since.
+        tools = known_tools(current, definition_ids) if current else {}
     return render_template(
         "admin/connections/form.html",
         current=current,
         document=document,
         discovery_id=probe and probe.id,
-        rows=shared_form.tool_rows(document, tools),
+        definition_ids=list(tools),
+        rows=shared_form.tool_rows(document, list(tools.values())),
         form_value=shared_form.form_value,
         roles=names_in(Role, actor.tenant.id),
         audiences=names_in(Audience, actor.tenant.id),
@@ -72,6 +79,7 @@ class _Submission:
         self._actor, self._current = actor, current
         self._document = shared_form.document_from(request.form)
         self._discovery_id = request.form.get("discoveryId") or None
+        self._definition_ids = request.form.get("definitionIds", "").split()
         mode = self._document["auth"].get("mode")
         field, self._secret_key = shared_form.SECRET_FIELDS.get(mode, ("", "hostSecret"))
         self._secret = request.form.get(field, "").strip() or self._carried_secret()
@@ -97,7 +105,7 @@ class _Submission:
         # Sealed, so that the page never holds what was typed.
         carried = self._secret and keys.seal(jsontext.clean_text(self._secret), self._binding())
         drawn = (self._actor, self._current, self._document, self._discovery_id)
-        return _draw(*drawn, carried=carried, **shown)
+        return _draw(*drawn, set(self._definition_ids), carried=carried, **shown)
 
     def _discover(self) -> str:
         probe = probes.start_probe(self._actor, self._document | {self._secret_key: self._secret})
@@ -107,7 +115,8 @@ class _Submission:
         return self._again(probe=probe)
 
     def _save(self) -> ResponseReturnValue:
-        given = self._document | {"discoveryId": self._discovery_id}
+        seen = {"discoveryId": self._discovery_id, "definitionIds": self._definition_ids}
+        given = self._document | seen
         if self._secret_key != "bearerToken":
             given[self._secret_key] = self._secret
         change = actions.draft(self._actor, self._current.slug if self._current else None, given)

@@ -5,11 +5,11 @@ from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
 from portal.access.host_secrets import secret_uses
+from portal.access.known_tools import known_tools
 from portal.access.reach import load_reach
 from portal.access.shared_connections import (
     access_shared,
     changed_tools,
-    known_tools,
     managed,
     shared_connections,
     source_problems,
@@ -52,7 +52,7 @@ def show(actor: Actor, slug: str) -> str:
         "admin/connections/show.html",
         each=each,
         people=len(load_reach(actor.tenant.id).users_of(slug)),
-        tools=known_tools(connection),
+        tools=list(known_tools(connection).values()),
         changed=[(tool.seen, between(tool.accepted, tool.offered)) for tool in changed],
         problems=[p for p in source_problems(actor) if p[1].source == connection.source],
         secret=secret,

@@ -7,7 +7,8 @@ from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
 from portal.access.explain import explain, suggested_emails
-from portal.access.shared_connections import known_tools, shared_connections
+from portal.access.known_tools import latest_ids
+from portal.access.shared_connections import shared_connections
 from portal.base.errors import NotFound
 from portal.web.guards import Permission
 from portal.web.pages.routing import page
@@ -23,7 +24,7 @@ def show(actor: Actor) -> ResponseReturnValue:
         "tool": tool,
         "connections": connections,
         "emails": suggested_emails(actor.tenant.id),
-        "tools": [t["name"] for c in connections if c.slug == slug for t in known_tools(c)],
+        "tools": [name for c in connections if c.slug == slug for name in latest_ids(c)],
     }
     try:
         found = explain(actor, email, slug or None, tool or None) if email else None
