@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portal.access.connections import network_policy
+from portal.access.known_tools import offered_names
 from portal.base import jsontext
 from portal.base.database import tuples
 from portal.base.errors import Invalid
@@ -14,6 +15,8 @@ from portal.base.settings import settings
 from portal.models.connections import Connection
 from portal.models.people import Tenant
 from portal.rules.config_text import MAX_BYTES
+from portal.rules.connection_spec import ConnectionSpec, spec_of
+from portal.rules.connection_warnings import likely_mistakes
 from portal.rules.declarations import documents_in_file, documents_in_list
 
 FILE_NAME = "config.json"
@@ -133,3 +136,14 @@ def _check(place: str, source: str, tenant_id: str | None, reading: Reading) -> 
     for document in documents:
         if refused := policy_refusal(document):
             yield Finding(f"{place}: {document['id']}: {refused}", False)
+        spec = spec_of(jsontext.dumps(document))
+        for mistake in likely_mistakes(spec, _offered(tenant_id, spec)):
+            yield Finding(f"{place}: {spec.slug}: {mistake}", False)
+
+
+def _offered(tenant_id: str | None, spec: ConnectionSpec) -> set[str]:
+    """Empty unless the connection is in force with the same server."""
+    saved = tenant_id and Connection.get_or_none(tenant=tenant_id, slug=spec.slug, owner=None)
+    if not saved or saved.spec.identity != spec.identity:
+        return set()
+    return offered_names([saved.id])[saved.id]

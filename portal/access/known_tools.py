@@ -1,6 +1,6 @@
 """The tools that have been met on a shared connection, by any user or in a discovery."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from peewee import chunked, fn
@@ -21,6 +21,15 @@ def latest_ids(connection: Connection, among: Collection[str] | None = None) -> 
     listed = _last_listed(connection, [key for name, key, _ in seen if versions[name] > 1])
     met = sorted((name, max(first, listed.get(key) or 0), key) for name, key, first in seen)
     return {name: key for name, _, key in met}
+
+
+def offered_names(connection_ids: list[str]) -> defaultdict[str, set[str]]:
+    """By connection id, the name of every tool that was ever met there."""
+    seen = SeenDefinition.select(SeenDefinition.connection, SeenDefinition.remote_name)
+    names = defaultdict(set)
+    for key, name in tuples(seen.where(SeenDefinition.connection.in_(connection_ids))):
+        names[key].add(name)
+    return names
 
 
 def _last_listed(connection: Connection, ids: list[str]) -> dict[str, float | None]:

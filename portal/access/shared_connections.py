@@ -8,6 +8,7 @@ from peewee import fn
 from portal.access.actor import Actor
 from portal.access.declared import origin, policy_refusal
 from portal.access.definitions import definitions
+from portal.access.known_tools import offered_names
 from portal.access.standing import accepted_definitions
 from portal.base import jsontext
 from portal.base.database import tuples
@@ -18,6 +19,7 @@ from portal.models.connections import Connection, Link, SeenDefinition, Tool
 from portal.models.people import Audience, Role
 from portal.models.sharing import Probe, SourceProblem
 from portal.rules.connection_spec import USER_MODES, ConnectionSpec
+from portal.rules.connection_warnings import depends_on_tools, likely_mistakes
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ def managed(actor: Actor, connections: list[Connection]) -> list[Managed]:
         )
         for row in connections
     }
+    offered = offered_names([row.id for row in connections if depends_on_tools(row.spec)])
+    for key, each in found.items():
+        each.warnings += likely_mistakes(each.spec, offered[key])
     _add_health(found)
     for seen in _awaiting_review(list(found)):
         if found[seen.connection_id].spec.frees(seen.remote_name):

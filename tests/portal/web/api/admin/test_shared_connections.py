@@ -2,6 +2,7 @@
 
 import pytest
 
+from portal.access.declared import check_sources
 from portal.models.connections import Connection, Secret
 from portal.models.sharing import Probe
 from tests.support.remote import tool
@@ -154,3 +155,29 @@ def test_a_freed_tool_that_changes_asks_until_it_is_accepted(admin, owner, worke
     assert chat.submit("search")["allowedBy"]["kind"] == "host_rule"
     assert admin.ok("GET", f"{ALL}/wiki")["changedTools"] == []
     assert len(admin.ok("GET", "/admin/audit?action=tool.accepted")["entries"]) == 2
+
+
+def warnings_about(admin):
+    """Those of the API, which `check` must give too."""
+    warnings = admin.ok("GET", f"{ALL}/wiki")["warnings"]
+    checked = [(each.message.partition(": wiki: ")[2], each.is_error) for each in check_sources()]
+    assert checked == [(warning, False) for warning in warnings]
+    return warnings
+
+
+@pytest.mark.parametrize("key", ["allowedTools", "deniedTools", "toolsWithoutApproval"])
+def test_a_pattern_gets_a_warning(admin, key):
+    write_file(WIKI | {key: ["delete_*", "search"]})
+    Watcher("file", look_at_file).run_once()
+    (warning,) = warnings_about(admin)
+    assert warning.startswith(f"In {key}, no tool matches delete_*:")
+
+
+def test_so_does_a_denied_name_that_the_server_never_offered(admin, worker, serve):
+    remote = serve([tool("delete_issue"), tool("a*b")])
+    write_file(WIKI | {"endpoint": remote.url, "deniedTools": ["delete_isue", "a*b"]})
+    Watcher("file", look_at_file).run_once()
+    admin.ok("POST", "/connections/wiki/connect?wait=30")
+    assert warnings_about(admin) == [
+        "It denies delete_isue, which the server has never offered. Did you mean delete_issue?"
+    ]
