@@ -16,6 +16,11 @@ def depends_on_tools(spec: ConnectionSpec) -> bool:
 
 def likely_mistakes(spec: ConnectionSpec, offered: Set[str]) -> Iterator[str]:
     """`offered` names every tool that the server has shown anyone: none before a first contact."""
+    if spec.approver_roles and spec.frees(EVERY_TOOL):
+        cause = (
+            "approval is never" if spec.approval == "never" else "every tool is free of approval"
+        )
+        yield f"Calls run without a second person: approverRoles is set, but {cause}."
     for key in TOOL_LISTS:
         unmatched = set(spec.document.get(key, ())) - offered - {EVERY_TOOL}
         if patterns := {name for name in unmatched if EVERY_TOOL in name}:

@@ -102,3 +102,13 @@ def tool_changes(before: JsonObject, after: JsonObject) -> list[tuple[str, list[
     """For each list of tools that differs: its key, the names added and the names removed."""
     sets = ((key, set(before.get(key, ())), set(after.get(key, ()))) for key in TOOL_LISTS)
     return [(key, sorted(new - old), sorted(old - new)) for key, old, new in sets if old != new]
+
+
+def approval_changes(before: JsonObject, after: JsonObject) -> dict[str, list[Any]]:
+    """For `approval` and `approverRoles`, if it differs: the old value and the new."""
+    both = (before, after)
+    values = {
+        "approval": [each.get("approval", "always") for each in both],
+        "approverRoles": [sorted(each.get("approverRoles", ())) for each in both],
+    }
+    return {key: pair for key, pair in values.items() if pair[0] != pair[1]}

@@ -7,9 +7,9 @@ from flask import flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
-from portal.access.known_tools import known_tools
+from portal.access.known_tools import known_tools, offered_names
 from portal.access.reach import changes_view
-from portal.access.shared_connections import find_probe, names_in, probed_definitions
+from portal.access.shared_connections import find_probe, names_in, probed_definitions, probed_tools
 from portal.actions import probes
 from portal.actions import shared_connections as actions
 from portal.base import jsontext, keys
@@ -19,6 +19,7 @@ from portal.base.settings import settings
 from portal.models.connections import Connection
 from portal.models.people import Audience, Role
 from portal.rules import shared_form
+from portal.rules.connection_warnings import likely_mistakes
 from portal.rules.oauth import callback_url
 from portal.web.guards import Permission
 from portal.web.pages.routing import page
@@ -114,6 +115,11 @@ class _Submission:
             self._discovery_id = probe.id
         return self._again(probe=probe)
 
+    def _offered(self) -> set[str]:
+        probe, current = find_probe(self._actor, self._discovery_id), self._current
+        known = offered_names([current.id])[current.id] if current else set()
+        return known.union(tool["name"] for tool in probed_tools(probe)) if probe else known
+
     def _save(self) -> ResponseReturnValue:
         seen = {"discoveryId": self._discovery_id, "definitionIds": self._definition_ids}
         given = self._document | seen
@@ -122,11 +128,17 @@ class _Submission:
         change = actions.draft(self._actor, self._current.slug if self._current else None, given)
         people = actions.access_changes(self._actor, change)
         before = self._current.spec.document if self._current else {}
-        tools = shared_form.tool_changes(before, change.document)
-        effects = changes_view(people), tools, change.drops_credentials
-        if any(effects) and request.form.get("reviewed") != (digest := jsontext.digest(effects)):
-            review = {"people": people, "tools": tools, "drops": change.drops_credentials}
-            return self._again(review=review | {"digest": digest})
+        effects = {
+            "people": changes_view(people),
+            "tools": shared_form.tool_changes(before, change.document),
+            "approval": shared_form.approval_changes(before, change.document),
+            "drops": change.drops_credentials,
+        }
+        digest = jsontext.digest(effects)
+        if any(effects.values()) and request.form.get("reviewed") != digest:
+            warnings = list(likely_mistakes(change.spec, self._offered()))
+            more = {"people": people, "warnings": warnings, "digest": digest}
+            return self._again(review=effects | more)
         saved = actions.save(self._actor, change)
         flash(f"Saved {saved.spec.name}.", "success")
         return redirect(f"{ALL}/{saved.slug}", 303)

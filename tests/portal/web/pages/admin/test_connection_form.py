@@ -75,3 +75,29 @@ def test_bad_input_gives_the_form_back(admin, wrong, step):
     reply = admin.browser().submit(NEW, FORM | {"endpoint": "x", "step": step} | wrong)
     assert reply.status_code == 422
     assert "teammate@example.com" in reply.text
+
+
+@pytest.mark.parametrize(
+    ("fields", "said", "warns"),
+    [
+        ({"approval": "never", "approverRoles": "Employee"}, "Never ask: every exposed", True),
+        ({"toolsWithoutApproval": "*", "approverRoles": "Employee"}, "Now free of approval", True),
+        ({"approval": "every_time", "approverRoles": "Employee"}, "Until now: Ask<", False),
+        ({}, "Until now: Employee", False),
+    ],
+)
+def test_a_change_to_approval_is_reviewed(site, admin, owner, fields, said, warns):
+    site.share(FORM["endpoint"], "wiki", approverRoles=["Employee"])
+    form = {
+        "id": "wiki",
+        "revision": "1",
+        "endpoint": FORM["endpoint"],
+        "allowedTools": "*",
+    } | fields
+    browser, path = admin.browser(), "/admin/connections/wiki"
+    review = browser.submit(f"{path}/edit", form)
+    assert said in review.text and Connection.get().revision == 1
+    assert ("Calls run without a second person" in review.text) == warns
+    confirmed = browser.submit(f"{path}/edit", form | {"reviewed": value_of("reviewed", review)})
+    assert confirmed.status_code == 303
+    assert bool(admin.ok("GET", path)["warnings"]) == warns

@@ -44,7 +44,7 @@ def save(browser, form, remote, fields):
     assert browser.submit(EDIT, given | again).status_code == 303
 
 
-@pytest.mark.parametrize("fields", FREEING[:2])
+@pytest.mark.parametrize("fields", FREEING)
 def test_a_change_while_the_form_is_open_is_not_freed(admin, owner, remote, becomes, fields):
     becomes("Finds it faster.")
     browser = admin.browser()
