@@ -1,5 +1,6 @@
 """The calls that a person may see: their own, and those that wait for them as a second person."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from portal.access.actor import Actor, Scope
@@ -8,6 +9,7 @@ from portal.base.errors import NotFound
 from portal.base.prepared import Select, slot
 from portal.models.calls import Call, Conversation, Media
 from portal.models.connections import Connection
+from portal.models.people import Role, User, UserRole
 from portal.rules.call_states import Status
 
 _BY_ID = Select(Call, lambda: Call.id == slot("id"))
@@ -27,6 +29,13 @@ def approver_roles(call: Call) -> frozenset[str]:
     """Empty unless the call's connection now asks for a second person."""
     connection = _CONNECTION.first(id=call.connection_id)
     return connection.spec.approver_roles if connection else frozenset()
+
+
+def has_second_person(call: Call, roles: Iterable[str]) -> bool:
+    """Whether an enabled user other than the call's owner holds one of the roles."""
+    holders = UserRole.select().join(Role).join_from(UserRole, User)
+    held = (Role.tenant == call.tenant_id) & Role.name.in_(list(roles))
+    return bool(holders.where(held, User.id != call.user_id, ~User.disabled).exists())
 
 
 def access_own_call(actor: Actor, call_id: str) -> Call:

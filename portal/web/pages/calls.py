@@ -12,7 +12,13 @@ from flask import (
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
-from portal.access.calls import access_call, access_own_call, approver_roles, awaiting_decision
+from portal.access.calls import (
+    access_call,
+    access_own_call,
+    approver_roles,
+    awaiting_decision,
+    has_second_person,
+)
 from portal.access.inbox import own_titles, owners_of
 from portal.access.tools import find_target
 from portal.actions import decisions
@@ -159,13 +165,15 @@ def _draw(template: str, actor: Actor, call: Call, editor: Editor | None = None)
     own, pending = call.user_id == actor.user.id, call.status == Status.PENDING_APPROVAL
     target = find_target(actor.user.id, call.tool_alias) if own and pending else None
     others = (each for each in awaiting_decision(actor, limit=2).items if each.id != call.id)
+    roles = sorted(approver_roles(call))
     return render_template(
         template,
         view=CallView(call),
         own=own,
         owner=owners_of(actor, [call])[call.user_id],
         title=own_titles(actor, [call]).get(call.conversation_id),
-        approver_roles=sorted(approver_roles(call)),
+        approver_roles=roles,
+        nobody_can_approve=pending and roles and not has_second_person(call, roles),
         may_remember=target is not None and target.spec.allows_standing_approvals,
         editor=editor or _editor(call),
         lifetimes=LIFETIMES,

@@ -1,5 +1,6 @@
 import pytest
 
+from portal.actions.restoring import doubt_open_calls
 from portal.base import jsontext
 from tests.support.remote import tool
 
@@ -145,3 +146,21 @@ def test_odd_content_is_shown_as_text_and_never_linked(owner, chat, remote):
     assert "<code>javascript:alert(1)</code>" in html and 'href="javascript' not in html
     assert "embedded text" in html and html.count("&#34;once&#34;") == 1
     assert "Download the file" in html and "result-image" not in html
+
+
+def test_the_owner_is_told_when_no_one_else_can_approve(site, owner, remote):
+    site.person("left@example.com", roles=["Employee"], disabled=True)
+    site.person("elsewhere@example.org", "rival", roles=["Employee"])
+    site.share(remote.url, approverRoles=["Employee"])
+    path = f"/calls/{owner.chat('mcp_shared').submit('file', {'repo': 'docs'})['id']}"
+    page = owner.browser().get(path).text
+    assert "no one else holds that role" in page and "in their inbox" not in page
+    site.person("approver@example.com", roles=["Employee"])
+    assert "in their inbox" in owner.browser().get(path).text
+
+
+def test_a_restored_call_is_not_said_to_have_been_sent(owner, admin, call):
+    doubt_open_calls()
+    for person, path in ((owner, f"/calls/{call['id']}"), (owner, "/approvals"), (admin, "/admin")):
+        page = person.browser().get(path).text
+        assert "may have been sent" in page and " lost" not in page
