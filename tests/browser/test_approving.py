@@ -157,3 +157,11 @@ def test_the_owners_page_follows_a_second_persons_approval(site, owner, remote, 
     button(deciding, "Approve and run").click()
     expect(deciding.get_by_text("Only owner@example.com sees its result")).to_be_visible()
     assert sent(waiting, remote) == jsontext.dumps(AWKWARD)
+
+
+def test_a_phone_shows_an_argument_above_the_button(owner, chat, visit):
+    call = chat.submit("file", {"repo": "docs\u202e\u200b"})
+    page = visit(owner, f"/calls/{call['id']}", viewport=PHONE)
+    argument, bar = box(page, "repo").bounding_box(), page.locator(".decision").bounding_box()
+    assert argument["y"] + argument["height"] <= bar["y"]
+    expect(page.get_by_text("Destructive", exact=True)).to_have_count(0)
