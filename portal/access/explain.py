@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from portal.access.actor import Actor, actor_by_email
-from portal.access.known_tools import latest_ids
+from portal.access.known_tools import latest_ids, withheld_reasons
 from portal.access.permission import background_checks, connection_checks, refusal, tool_checks
 from portal.access.shared_connections import access_shared, shared_connections
 from portal.access.standing import allowance, live_approvals
@@ -70,7 +70,9 @@ def _target(person: Actor, slug: str | None, name: str) -> Target:
 
 def _unlisted(connection: Connection, link: Link, name: str) -> Tool:
     """The tool as the person would find it, if they are shown what others last were."""
-    return Tool(link=link.id, remote_name=name, definition_id=latest_ids(connection).get(name))
+    key = latest_ids(connection).get(name)
+    withheld = withheld_reasons(connection).get(key) if key else None
+    return Tool(link=link.id, remote_name=name, definition_id=key, withheld=withheld)
 
 
 def _explain_tool(person: Actor, target: Target) -> Explanation:
@@ -79,10 +81,15 @@ def _explain_tool(person: Actor, target: Target) -> Explanation:
     checks = list(chain(vouching, tool_checks(person, connection, target.link, tool)))
     if not connection.shared and tool.withheld:
         # The reason quotes a server that is the person's own business.
-        unusable = "Its definition is not usable."
-        checks = [replace(c, reason=unusable) if c.rule == "usable" else c for c in checks]
+        checks = _with_usability(checks, "Its definition is not usable.")
+    elif not (tool.name or tool.withheld):
+        checks = _with_usability(checks, "Its definition is checked once it is listed for them.")
     name = tool.remote_name if connection.shared else tool.name
     return Explanation(connection, name, checks, _approval(target), _note(target))
+
+
+def _with_usability(checks: list[Check], reason: str) -> list[Check]:
+    return [replace(each, reason=reason) if each.rule == "usable" else each for each in checks]
 
 
 def _approval(target: Target) -> tuple[str, str]:

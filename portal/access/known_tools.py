@@ -46,3 +46,16 @@ def known_tools(
     latest = latest_ids(connection, among).values()
     bodies = definitions(latest)
     return {key: bodies[key] for key in latest if key in bodies}
+
+
+def withheld_reasons(connection: Connection) -> dict[str, str]:
+    """By definition id, why it cannot be used. That is known once a user has been offered it."""
+    one_listing = (
+        Tool.select(Tool.withheld)
+        .join(Link)
+        .where(Tool.definition_id == SeenDefinition.definition_id, Link.connection == connection.id)
+        .limit(1)
+    )
+    seen = SeenDefinition.select(SeenDefinition.definition_id, one_listing.alias("withheld"))
+    rows = tuples(seen.where(SeenDefinition.connection == connection.id))
+    return {key: reason for key, reason in rows if reason}

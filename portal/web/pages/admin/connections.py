@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
 from portal.access.host_secrets import secret_uses
-from portal.access.known_tools import known_tools
+from portal.access.known_tools import known_tools, withheld_reasons
 from portal.access.reach import load_reach
 from portal.access.shared_connections import (
     access_shared,
@@ -52,7 +52,8 @@ def show(actor: Actor, slug: str) -> str:
         "admin/connections/show.html",
         each=each,
         people=len(load_reach(actor.tenant.id).users_of(slug)),
-        tools=list(known_tools(connection).values()),
+        tools=known_tools(connection),
+        withheld=withheld_reasons(connection),
         changed=[(tool.seen, between(tool.accepted, tool.offered)) for tool in changed],
         problems=[p for p in source_problems(actor) if p[1].source == connection.source],
         secret=secret,

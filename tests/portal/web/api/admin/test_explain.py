@@ -75,3 +75,12 @@ def test_a_personal_servers_words_are_left_out(admin, owner, worker, serve):
         "passed": False,
         "reason": "Its definition is not usable.",
     }
+
+
+def test_a_tool_that_is_not_listed_for_them_is_not_called_usable(site, admin, owner, worker, serve):
+    site.share(serve([tool("echo"), tool("odd", {"type": "string"})]).url)
+    admin.ok("POST", "/connections/shared/connect?wait=30")
+    assert "once it is listed" in explained(admin)["checks"][-1]["reason"]
+    assert not explained(admin, "connection=shared&tool=odd")["allowed"]
+    page = admin.browser().get("/admin/connections/shared").text
+    assert (page.count(">Withheld<"), page.count(">Needs approval<")) == (1, 1)
