@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from portal.models.connections import Connection
+from portal.models.connections import Connection, StandingApproval
 from tests.support.browser import check_page, confirm
 from tests.support.remote import tool
 from tests.support.sharing import write_file
@@ -122,3 +122,34 @@ def test_a_connection_from_a_file_from_its_secret_to_its_audit(admin, owner, wor
     with page.expect_download() as download:
         page.get_by_role("link", name="Export CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 2
+
+
+def test_every_tool_shows_as_a_tick_on_each_and_saves_none(site, admin, worker, serve, visit):
+    site.share(serve([tool("read"), tool("write")]).url, allowedTools=["*", "read"])
+    admin.ok("POST", "/connections/shared/connect?wait=30")
+    page = visit(admin, "/admin/connections/shared/edit")
+    every, write = (page.get_by_label(f"Exposed: {name}") for name in ("every tool", "write"))
+    assert write.is_checked() and write.is_disabled()
+    every.uncheck()
+    assert not write.is_checked() and page.get_by_label("Exposed: read").is_checked()
+    every.check()
+    press(page, "Save")
+    assert (Connection.get().revision, Connection.get().spec.allowed_tools) == (2, {"*", "read"})
+
+
+def test_the_audit_log_fits_long_addresses_and_leaves_ids_out(site, admin, worker, serve, visit):
+    person = site.person("accounts.payable@engineering.example.com")
+    chat = person.chat(person.connect(serve().url))
+    chat.run(always=True)
+    chat.submit()
+    admin.ok("POST", "/admin/users", {"email": "accounts.receivable@engineering.example.com"})
+    page = visit(admin, "/admin/audit")
+    expect(page.locator("tbody")).not_to_contain_text(StandingApproval.get().id)
+    lines_of_domains = """() => [...document.querySelectorAll("tbody wbr")].map((each) => {
+        const range = document.createRange();
+        range.selectNode(each.nextSibling);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.evaluate(lines_of_domains)) == {1}
+    table = page.locator("table").bounding_box()
+    assert table["x"] + table["width"] <= page.viewport_size["width"]
