@@ -123,7 +123,7 @@ def postgres():
                 chats = [portal.api.chat(first.alias("tool0")) for _ in range(48 * workers)]
                 for chat in chats:
                     chat.alias("tool0")
-                # A new PostgreSQL connection is slow until it has planned each query.
+                # Newly started processes make about half the calls in their first seconds.
                 together(portal, chats[:16], 6)
                 if workers == 1:
                     times, whole = together(portal, chats[:16], 8)
