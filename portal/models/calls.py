@@ -90,6 +90,7 @@ class Call(Row, Leased):
     assistant_name = TextField(null=True)
     allowed_by = TextField(null=True)  # owner, second_person, standing_approval or host_rule
     allowed_by_id = TextField(null=True)  # the person's or the standing approval's
+    confirmed_with = TextField(null=True)  # how its approver proved who they are, if they did
     decided_by_id = TextField(null=True)  # no foreign key: the record outlives the account
     # Their addresses at the time, which are only shown. People are compared by id.
     decided_by = TextField(null=True)

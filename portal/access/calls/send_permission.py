@@ -17,7 +17,7 @@ from portal.access.tools.lookup import Target, find_target
 from portal.base.database.prepared import Prepared, param
 from portal.base.errors import Forbidden
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.decision import DENIED, Decision
+from portal.logic.approvals.argument_rules.decision import DENIED, UNCONFIRMED, Decision
 from portal.logic.approvals.argument_rules.rule import DENY
 from portal.logic.approvals.argument_rules.totals import Count
 from portal.models.assistant_grants import AssistantGrant
@@ -155,6 +155,8 @@ def authorize_send(call: Call) -> Permit:
     decision = current_decision(call, permit.owner, target)
     if decision.then == DENY:
         raise SendDenied(decision.reason, DENIED)
+    if decision.confirm and not call.confirmed_with:
+        raise SendDenied("A rule now needs a confirmed approval. Submit it again.", UNCONFIRMED)
     permit = replace(permit, counts=decision.counts)
     if _approved_by_a_person(call, decision):
         return permit

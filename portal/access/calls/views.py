@@ -43,7 +43,7 @@ QUESTION = reply(
 # A form has the first, and a link the second.
 QUESTION["properties"] = QUESTION["properties"] | {"requestedSchema": OBJECT, "url": STRING}
 RULE = reply(number=nullable(INTEGER), then=choice([ALLOW, ASK, DENY]), reason=STRING)
-RULE["properties"] = RULE["properties"] | {"tenantWide": BOOLEAN}  # only if it is
+RULE["properties"] = RULE["properties"] | {"tenantWide": BOOLEAN, "confirm": BOOLEAN}  # if true
 # A second person does not get the `callId`.
 SOURCE = reply(callId=STRING, tool=STRING) | {"required": ["tool"]}
 CONCERN = reply(

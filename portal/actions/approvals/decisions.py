@@ -1,5 +1,6 @@
 """Approving, rejecting, cancelling and acknowledging a call."""
 
+from collections.abc import Callable
 from typing import Any
 
 from portal.access.actor import Actor, Principal
@@ -22,7 +23,7 @@ from portal.base import jsontext, queue
 from portal.base.database import transaction
 from portal.base.errors import Forbidden, Invalid
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.decision import DENIED
+from portal.logic.approvals.argument_rules.decision import DENIED, UNCONFIRMED
 from portal.logic.approvals.argument_rules.rule import DENY
 from portal.logic.approvals.contents.concerns import forbids_bulk_approval
 from portal.logic.calls.states import OPEN, Status
@@ -38,6 +39,11 @@ _APPROVAL = Checker(record(note=NOTE))
 _REJECTION, _ACKNOWLEDGMENT = Checker(REJECTION), Checker(ACKNOWLEDGMENT)
 
 
+def _cannot_confirm(_subject: str) -> str:
+    message = "A rule requires that this call's approver confirms who they are, on its own page."
+    raise Forbidden(message, UNCONFIRMED)
+
+
 @until_counted
 def approve(
     actor: Actor,
@@ -47,11 +53,14 @@ def approve(
     note: str | None = None,
     remember: bool = False,
     in_bulk: bool = False,
+    confirm: Callable[[str], str] = _cannot_confirm,
 ) -> Call:
     """Queue the call, or send it on to a second person if its owner's edit needs one.
 
     If its owner has lost access meanwhile, it comes back `failed` instead. `remember` keeps its
     unknown destinations for its owner. `in_bulk` is for a person who has not opened the call.
+    Where a rule asks for it, `confirm` gets a digest of the call and its approved arguments. It
+    returns how the actor proved who they are for exactly that, or raises.
     """
     _APPROVAL.check({"note": note})
     call = _require_pending(access_call(actor, call_id))
@@ -104,6 +113,8 @@ def approve(
         with transaction():
             change_approvers(call, actor, **decided)
         return call
+    if decision.confirm:
+        decided["confirmed_with"] = confirm(jsontext.digest([call.id, approved]))
     with transaction():
         change(
             call,

@@ -236,6 +236,7 @@ def _record_and_notify(
         connection=call.connection_slug,
         allowedBy=call.allowed_by if status == Status.QUEUED else None,
         allowedById=call.allowed_by_id if status == Status.QUEUED else None,
+        confirmedWith=call.confirmed_with if status == Status.QUEUED else None,
         edited=True if status == Status.QUEUED and Call.edited_arguments.text(call) else None,
         error=call.error_code,
         rule=call.rule and call.rule["number"],

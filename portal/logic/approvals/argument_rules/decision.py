@@ -12,6 +12,7 @@ from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY, NOBODY,
 from portal.logic.approvals.argument_rules.totals import Count
 
 DENIED = "denied_by_rule"
+UNCONFIRMED = "confirmation_required"
 _DEFAULT_REASONS = {
     ALLOW: "An administrator's rule allows this call.",
     ASK: "An administrator's rule requires approval of this call.",
@@ -32,6 +33,8 @@ class Decision:
     tenant_wide: bool = False
     #: What the call adds to running totals, whichever rule decided.
     counts: tuple[Count, ...] = ()
+    #: Whether the approver must prove who they are, whichever rule decided.
+    confirm: bool = False
 
     @property
     def stored(self) -> JsonObject | None:
@@ -39,7 +42,8 @@ class Decision:
         if self.then is None:
             return None
         stored: JsonObject = {"number": self.number, "then": self.then, "reason": self.reason}
-        return stored | ({"tenantWide": True} if self.tenant_wide else {})
+        flags = {"tenantWide": self.tenant_wide, "confirm": self.confirm and self.then == ASK}
+        return stored | {name: True for name, is_set in flags.items() if is_set}
 
     @property
     def rule_name(self) -> str:
@@ -79,10 +83,11 @@ def decide(
     # Among equals, prefer a rule whose roles are the ones that count.
     winner = max(
         matches,
-        key=lambda match: (_strictness(match), match.approvers == approvers),
+        key=lambda match: (_strictness(match), match.approvers == approvers, match.confirm),
         default=Decision(),
     )
-    return replace(winner, approvers=approvers, counts=_counts(covering, remote_name, call, caller))
+    counts, confirm = _counts(covering, remote_name, call, caller), any(m.confirm for m in matches)
+    return replace(winner, approvers=approvers, counts=counts, confirm=confirm)
 
 
 def _counts(
@@ -109,7 +114,9 @@ def _match(rule: Rule, answer: Answer, read: Mapping[str, str]) -> Decision | No
         reason += f" The limit is {rule.over.words}."
     if rule.after:
         reason += f" It follows a result from {read[min(rule.reads.keys() & read.keys())]}."
-    return Decision(rule.then, approvers, rule.number, reason, rule.tenant_wide)
+    return Decision(
+        rule.then, approvers, rule.number, reason, rule.tenant_wide, confirm=rule.confirm
+    )
 
 
 def _strictness(decision: Decision) -> tuple[int, bool]:
@@ -123,4 +130,4 @@ def tighten(decision: Decision, then: str, reason: str, roles: Iterable[str]) ->
     if decision.then == DENY or adds_nothing:
         return decision
     reason = reason or _DEFAULT_REASONS[then]
-    return Decision(then, approvers, None, reason, counts=decision.counts)
+    return Decision(then, approvers, None, reason, counts=decision.counts, confirm=decision.confirm)

@@ -25,6 +25,7 @@ from portal.logic.approvals.argument_rules.totals import (
 )
 from portal.logic.approvals.contents.sensitive import FINDERS
 from portal.logic.json_schemas import (
+    BOOLEAN,
     OBJECT,
     Checker,
     choice,
@@ -64,6 +65,7 @@ RULES = list_of(
         exceptRoles=_ROLES,
         then=choice([ALLOW, ASK, DENY]),
         approverRoles=_ROLES,
+        confirm=BOOLEAN,
         reason=text(MAX_REASON_LENGTH),
     ),
     MAX_RULES,
@@ -104,6 +106,7 @@ class Rule:
     except_roles: frozenset[str]
     then: str
     approver_roles: frozenset[str]
+    confirm: bool
     reason: str
 
     def applies_to(self, roles: frozenset[str]) -> bool:
@@ -125,8 +128,8 @@ class Rule:
         if self.destinations is not None and self.then == ALLOW:
             yield call.goes_to_known(self.destinations, names_tool)
         elif self.destinations is not None:
-            # A caller cannot lift a denial, or dismiss a second person, by remembering.
-            only_listed = self.then == DENY or bool(self.approver_roles)
+            # Remembering cannot lift a denial, or the need for a second person or a confirmation.
+            only_listed = self.then == DENY or bool(self.approver_roles) or self.confirm
             yield call.goes_to_unknown(self.destinations, names_tool, only_listed)
         if self.over:
             yield self.count(self.over, remote_name, call, caller)[0]
@@ -212,6 +215,7 @@ def parse_rules(rules: list[JsonObject], tenant_wide: bool = False) -> tuple[Rul
             except_roles=frozenset(rule.get("exceptRoles", ())),
             then=rule["then"],
             approver_roles=frozenset(rule.get("approverRoles", ())),
+            confirm=rule.get("confirm", False),
             reason=rule.get("reason", "").strip(),
         )
         for number, rule in enumerate(rules, 1)
@@ -245,6 +249,8 @@ def rule_problems(rules: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
             yield f"rules.{index}.within", "Also say, with after, whose results count."
         if rule.get("approverRoles") and rule["then"] != ASK:
             yield f"rules.{index}.approverRoles", "Only a rule that asks has approvers."
+        if rule.get("confirm") and rule["then"] != ASK:
+            yield f"rules.{index}.confirm", "Only a rule that asks can have this."
         try:
             if "when" in rule:
                 compile_schema(rule["when"], budget)
