@@ -31,6 +31,7 @@ _ERRORS_FOR_THE_MODEL = (
     "invalid_arguments",
     "too_large",
     "conversation_paused",
+    "paused",
 )
 
 

@@ -6,6 +6,7 @@ from peewee import BlobField, CompositeKey, DoubleField, ForeignKeyField, Intege
 
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.approvers import Approvers
+from portal.logic.calls.states import OPEN
 from portal.logic.tools.selection import selection_of
 from portal.models.base import Leased, Row, Table
 from portal.models.connections import LINK_COLUMN, UserConnection
@@ -117,6 +118,8 @@ class Call(Row, Leased):
     created_at = DoubleField(default=time.time)
     updated_at = DoubleField(default=time.time)
     approval_expires_at = DoubleField(null=True)  # only while pending
+    # Of the pause that holds it, for views and timers. Sending checks the pause itself.
+    pause_reason = TextField(null=True)
 
     proposed_arguments = JsonField()
     edited_arguments = JsonField(null=True)
@@ -133,6 +136,11 @@ class Call(Row, Leased):
         """Those that are sent."""
         edited = self.edited_arguments
         return dict(self.proposed_arguments if edited is None else edited)
+
+    @property
+    def held_because(self) -> str | None:
+        """A call that has ended may keep its `pause_reason`."""
+        return self.pause_reason if self.status in OPEN else None
 
     @property
     def result_size(self) -> int:

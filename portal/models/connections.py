@@ -81,6 +81,7 @@ class Connection(DocumentRow):
     generation = TextField()
     # Set while its file is missing or its hook raises. It cannot be used, but its data is kept.
     suspended = BooleanField(default=False)
+    pause = JsonField(empty=dict)  # see `logic.calls.pauses`
     created_at = DoubleField(default=time.time)
     secret_header_names = JsonField(empty=list)  # their values are in a `Secret`
     # What a file last said, if an import made it: `name`, masked `document`, `headers` (the secret

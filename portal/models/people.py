@@ -40,6 +40,7 @@ class Tenant(Row):
     # Sessions that began before this were ended by a cap, and stay ended when it is raised.
     sessions_since = DoubleField(null=True)
     rules = JsonField(empty=list)  # for all its connections
+    pause = JsonField(empty=dict)  # see `logic.calls.pauses`
     created_at = DoubleField(default=time.time)
 
     @property

@@ -103,6 +103,7 @@ def _oldest_queued(tenant_id: str, min_age: float, limit: int) -> list[tuple[str
     numbered = Call.select(Call.id, Call.user_id, Call.server, row_number.alias("row_num")).where(
         Call.status == Status.QUEUED,
         Call.tenant_id == tenant_id,
+        Call.pause_reason.is_null(),
         is_older_than(Call.updated_at, min_age),
     )
     oldest = numbered.select_from(SQL("id"), SQL("user_id"), SQL("server")).where(

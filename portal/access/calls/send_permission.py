@@ -20,6 +20,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.decision import DENIED, UNCONFIRMED, Decision
 from portal.logic.approvals.argument_rules.rule import DENY
 from portal.logic.approvals.argument_rules.totals import Count
+from portal.logic.calls import pauses
 from portal.models.assistant_grants import AssistantGrant
 from portal.models.assistants import Assistant
 from portal.models.calls import Call
@@ -59,6 +60,13 @@ class PermissionUnknown(SendDenied):
 
     status = 503
     code = "hook_failed"
+
+
+class Paused(PermissionUnknown):
+    """The call is held until an administrator resumes, however long that takes."""
+
+    status = 409
+    code = pauses.PAUSED
 
 
 @dataclass(frozen=True)
@@ -152,6 +160,9 @@ def authorize_send(call: Call) -> Permit:
     """Run the checks of `current_target`, and check that the call's approval is still valid."""
     permit = _check_access(call, background=True)
     target = permit.target
+    in_force = target.connection.pause, permit.owner.tenant.pause
+    if reason := pauses.reason_for(call.remote_name, *in_force):
+        raise Paused(pauses.explain(reason))
     decision = current_decision(call, permit.owner, target)
     if decision.then == DENY:
         raise SendDenied(decision.reason, DENIED)

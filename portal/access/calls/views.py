@@ -61,6 +61,7 @@ CALL = reply(
     proposedArguments=OBJECT,
     approvalUrl=STRING,
     expiresAt=nullable(TIME),
+    pauseReason=nullable(STRING),
     requestedBy=STRING,
     approverRoles=list_of(STRING),
     rule=nullable(RULE),
@@ -101,7 +102,7 @@ def call_url(call_id: str) -> str:
 
 def call_view(call: Call) -> JsonObject:
     proposed, edited = call.proposed_arguments, call.edited_arguments
-    pending = call.status == Status.PENDING_APPROVAL
+    expires = call.status == Status.PENDING_APPROVAL and not call.pause_reason
     return {
         "id": call.id,
         "conversationId": call.conversation_id,
@@ -112,7 +113,8 @@ def call_view(call: Call) -> JsonObject:
         "arguments": proposed if edited is None else edited,
         "proposedArguments": proposed,
         "approvalUrl": call_url(call.id),
-        "expiresAt": rfc3339(call.approval_expires_at) if pending else None,
+        "expiresAt": rfc3339(call.approval_expires_at) if expires else None,
+        "pauseReason": call.held_because,
         "requestedBy": call.requested_by,
         "approverRoles": sorted(call.approvers.roles),
         "rule": call.rule,

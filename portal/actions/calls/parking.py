@@ -58,10 +58,10 @@ def show_task_status(call: Call, message: str | None) -> None:
 
 
 def due_calls() -> Any:
-    """The parked calls whose time has come, that have all their answers, or that have ended."""
+    """The parked calls whose time has come, that can send their answers, or that have ended."""
     now = time.time()
     ended = Call.id.is_null() | (Call.status != Status.RUNNING)
-    answered = Call.questions.is_null() & Call.answers.is_null(False)
+    answered = Call.questions.is_null() & Call.answers.is_null(False) & Call.pause_reason.is_null()
     due = (
         ParkedCall.select(ParkedCall.call_id)
         .join(Call, JOIN.LEFT_OUTER, on=Call.id == ParkedCall.call_id)

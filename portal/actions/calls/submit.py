@@ -32,6 +32,7 @@ from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.approvals.argument_rules.decision import DENIED
 from portal.logic.approvals.argument_rules.rule import DENY
+from portal.logic.calls import pauses
 from portal.logic.calls.states import Status
 from portal.logic.json_schemas import invalid_field
 from portal.models.calls import Call, Conversation
@@ -136,6 +137,8 @@ def create_call(
 ) -> Call:
     """Add a call to a tool whose access was just checked. `on_insert` joins the transaction."""
     connection, tool = target.connection, target.tool
+    if reason := pauses.reason_for(tool.remote_name, connection.pause, actor.tenant.pause):
+        raise Conflict(pauses.explain(reason), pauses.PAUSED)
     arguments, proposed, warnings = _accept_proposal(tool.definition_id, arguments)
     read = read_so_far(actor, conversation, target)
     decision = decide_call(actor, target, arguments, read)
@@ -152,8 +155,8 @@ def create_call(
         count_against_rate_limit(actor)
         if nearly_full:
             lock_and_check_backlog(actor, status)
-        seq, paused = transitions.advance_conversation(conversation.id, None, status)
-        if paused and (
+        seq, blocked = transitions.advance_conversation(conversation.id, None, status)
+        if blocked and (
             not conversation.assistant_id or uncertain_call_ids(conversation, tool.name)
         ):
             raise Conflict(

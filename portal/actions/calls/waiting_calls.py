@@ -42,7 +42,7 @@ def recheck_call(call: Call) -> Call:
 def _bring_up_to_date(call: Call) -> bool:
     """Apply today's access and rules, in place. False if someone else changed the call first."""
     pending = call.status == Status.PENDING_APPROVAL
-    if pending and (call.approval_expires_at or 0) <= time.time():
+    if pending and not call.pause_reason and (call.approval_expires_at or 0) <= time.time():
         return try_change(call, Status.EXPIRED)
     try:
         owner, target = current_target(call)
@@ -74,7 +74,7 @@ def _bring_up_to_date(call: Call) -> bool:
 
 def expire_overdue_approvals() -> None:
     overdue = (Call.status == Status.PENDING_APPROVAL) & (Call.approval_expires_at <= time.time())
-    _recheck_waiting(Call.select(Call.id).where(overdue))
+    _recheck_waiting(Call.select(Call.id).where(overdue, Call.pause_reason.is_null()))
 
 
 def end_calls_of_ended_tokens() -> None:

@@ -44,10 +44,12 @@ class OwnerAsker:
     def answers(self, keys: Collection[str]) -> JsonObject:
         try:
             with suppress(PermissionUnknown, AccessChanged, *UNAVAILABLE):  # until the next check
-                return self._take_answers(keys)
-            return {}
+                if answers := self._take_answers(keys):
+                    return answers
         except SendDenied:
             return self._cancel(keys, _NOT_ALLOWED)
+        # A worker that is stopping waits for its calls, and must not wait for a person.
+        return self._cancel(keys, _STOPPING) if draining.is_set() else {}
 
     def _take_answers(self, keys: Collection[str]) -> JsonObject:
         call = load_call(self._call.id)
@@ -57,10 +59,7 @@ class OwnerAsker:
             self._control.warn(UNANSWERED)
         if call.answers or self._permit is None or not self._permit.version.is_current():
             self._permit = authorize_resend(call)
-        if call.answers:
-            return questions.claim_answers(call, self._permit)
-        # A worker that is stopping waits for its calls, and must not wait for a person.
-        return self._cancel(keys, _STOPPING) if draining.is_set() else {}
+        return questions.claim_answers(call, self._permit) if call.answers else {}
 
     def _cancel(self, keys: Collection[str], warning: str) -> JsonObject:
         self._control.warn(warning)

@@ -5,7 +5,12 @@ import time
 from functools import partial
 
 from portal.access.calls.lookup import load_call
-from portal.access.calls.send_permission import PermissionUnknown, SendDenied, authorize_send
+from portal.access.calls.send_permission import (
+    Paused,
+    PermissionUnknown,
+    SendDenied,
+    authorize_send,
+)
 from portal.actions.access_versions import AccessChanged
 from portal.actions.calls import parking, running
 from portal.actions.calls.questions import cancel_overdue_questions
@@ -29,6 +34,7 @@ from worker.runtime.tenant_limits import draining
 
 log = logging.getLogger(__name__)
 
+PAUSED_RECHECK_SECONDS = 30
 _NO_LONGER_ALLOWED = "The call lost its permission while it waited, so nothing more was sent."
 
 
@@ -77,6 +83,9 @@ def _continue(call: Call, parked: ParkedCall, pending: Pending) -> None:
         pending.warnings.append(UNANSWERED)
     try:
         (tasks.follow if pending.task_id else _send_next_round)(call, parked, pending)
+    except Paused:
+        # With its answers, it is due as soon as it is no longer held.
+        parking.put_back(parked, pending, time.time() + PAUSED_RECHECK_SECONDS)
     except PermissionUnknown as error:
         # It waits for the host's hook for as long as a queued call does, after its last question.
         patience = settings().question_timeout + settings().approval_timeout

@@ -10,6 +10,7 @@ from portal.access.calls.lookup import load_call
 from portal.access.calls.send_permission import (
     MAX_CHECKS,
     NOT_SENT,
+    Paused,
     PermissionUnknown,
     SendDenied,
     authorize_send,
@@ -94,6 +95,8 @@ def _run_until_claimed(call: Call) -> None:
 def _run(call: Call) -> None:
     try:
         prepared = prepare(call, authorize_send(call))
+    except Paused:
+        pass  # It stays queued, and the sweeper enqueues it once it is no longer held.
     except PermissionUnknown as error:
         # The sweeper enqueues the call again, for as long as it could wait for a person's answer.
         if time.time() - call.updated_at > settings().approval_timeout:

@@ -2,9 +2,10 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from portal.access.actor import load_actor
-from portal.access.calls.send_permission import Permit, authorize_polling, authorize_send
+from portal.access.calls.send_permission import Paused, Permit, authorize_polling, authorize_send
 from portal.access.connections.lookup import load_user_connection
 from portal.actions.calls import parking, questions
 from portal.base.database import UNAVAILABLE, transaction
@@ -38,7 +39,8 @@ def follow(call: Call, parked: ParkedCall, pending: Pending) -> None:
     permit = authorize_polling(call)
     answers: JsonObject = {}
     if call.answers and not call.questions:
-        answers = questions.claim_answers(call, authorize_send(call))
+        with suppress(Paused):
+            answers = questions.claim_answers(call, authorize_send(call))
     control = CallControl()
     control.asker, control.warnings = OwnerAsker(call, control), pending.warnings
     shown = pending.status_message
