@@ -35,6 +35,7 @@ class RememberedDestination(TenantRow):
     digest = TextField()  # of the `Destination.key`, which can be too long for an index
     value = TextField()
     created_at = DoubleField(default=time.time)
+    last_used_at = DoubleField(null=True)  # see `record_uses`
 
     class Meta:
         indexes = ((("user_connection", "digest"), True),)

@@ -1,5 +1,6 @@
-"""The destinations that a person has remembered. No one else can read them."""
+"""The destinations that a person has remembered. No one else can read their values."""
 
+from collections import deque
 from collections.abc import Set
 
 from peewee import chunked
@@ -14,6 +15,8 @@ from portal.models.approvals import RememberedDestination
 from portal.models.connections import Connection, UserConnection
 
 PAGE_SIZE = 5000
+#: The ids of the destinations that this process has found in calls. A worker stores their use.
+recently_used: deque[str] = deque(maxlen=50_000)
 
 
 def known_on(spec: ConnectionSpec, user_connection_id: str) -> Known:
@@ -24,16 +27,16 @@ def known_on(spec: ConnectionSpec, user_connection_id: str) -> Known:
 
     def find_remembered(keys: Set[str]) -> Set[str]:
         by_digest = {jsontext.digest(key): key for key in keys}
-        own = RememberedDestination.select(RememberedDestination.digest).where(
-            RememberedDestination.user_connection == user_connection_id
-        )
+        own = RememberedDestination.select(RememberedDestination.id, RememberedDestination.digest)
+        own = own.where(RememberedDestination.user_connection == user_connection_id)
         found = {
-            by_digest[digest]
+            row_id: by_digest[digest]
             for batch in chunked(by_digest, 500)
-            for (digest,) in tuples(own.where(RememberedDestination.digest.in_(batch)))
+            for row_id, digest in tuples(own.where(RememberedDestination.digest.in_(batch)))
         }
         release()
-        return found
+        recently_used.extend(found)
+        return set(found.values())
 
     listed = spec.known_destinations
     return Known(listed) if spec.approver_roles else Known(listed, find_remembered)

@@ -1,15 +1,18 @@
 """Remembering and forgetting a person's destinations."""
 
+import time
 from collections.abc import Iterable, Sequence
+
+from peewee import chunked
 
 from portal.access.actor import Actor
 from portal.access.approvals.concerns import destination_arguments
-from portal.access.approvals.destinations import known_on
+from portal.access.approvals.destinations import known_on, recently_used
 from portal.access.tools.definitions import declared_arguments
 from portal.access.tools.lookup import Target
 from portal.actions import audit
 from portal.base import jsontext
-from portal.base.database import lock, transaction
+from portal.base.database import is_postgres, lock, transaction
 from portal.base.errors import Invalid, NotFound
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.contents.concerns import MAX_OF_A_KIND, distinct
@@ -17,6 +20,7 @@ from portal.logic.approvals.contents.destinations import MAX_LENGTH, Destination
 from portal.logic.approvals.contents.walk import Contents, TooMuch
 from portal.models.approvals import RememberedDestination
 from portal.models.connections import UserConnection
+from portal.models.people import User
 
 #: For one person on one connection.
 MAX_REMEMBERED = 5000
@@ -63,13 +67,26 @@ def remember(actor: Actor, target: Target, destinations: Sequence[Destination]) 
     )
 
 
-def forget(actor: Actor, destination_id: str) -> None:
-    """A queued call that relied on it fails its check before sending."""
+def record_uses() -> None:
+    """Store the time for the destinations that this worker has found in calls since it last did."""
+    table = RememberedDestination
+    for batch in chunked({recently_used.popleft() for _ in range(len(recently_used))}, 500):
+        used = table.select(table.id).where(table.id.in_(batch))
+        if is_postgres():
+            # Waiting could deadlock with another worker, or with the deletion of several rows.
+            used = used.for_update(skip_locked=True)
+        with transaction():
+            table.update(last_used_at=time.time()).where(table.id.in_(used)).execute()
+
+
+def forget(actor: Actor, destination_id: str, owner: User | None = None) -> None:
+    """The actor's own, or else `owner`'s. A queued call that relied on it fails before sending."""
+    owner_id = (owner or actor.user).id
     with transaction():
         owned = (
             RememberedDestination.select()
             .join(UserConnection)
-            .where(UserConnection.user == actor.user.id)
+            .where(UserConnection.user == owner_id)
         )
         found = owned.where(RememberedDestination.id == destination_id).first()
         if found is None:
@@ -77,5 +94,11 @@ def forget(actor: Actor, destination_id: str) -> None:
         connection = found.user_connection.connection
         found.delete_instance()
         audit.record(
-            actor.tenant.id, actor, "destination.forgotten", connection.slug, connection.id
+            actor.tenant.id,
+            actor,
+            "destination.forgotten",
+            connection.slug,
+            connection.id,
+            affects=owner_id,
+            owner=owner and owner.email,
         )

@@ -17,6 +17,7 @@ from portal.logic.approvals.contents.walk import Contents
 from portal.logic.approvals.standing_approvals import conditions_for
 from portal.logic.json_schemas import invalid_field
 from portal.models.connections import Connection, StandingApproval, UserConnection
+from portal.models.people import User
 
 
 @dataclass(frozen=True)
@@ -93,19 +94,18 @@ def grant(
     )
 
 
-def revoke(actor: Actor, approval_id: str) -> StandingApproval:
-    """Delete the approval. A queued call that relied on it fails its check before sending."""
+def revoke(actor: Actor, approval_id: str, owner: User | None = None) -> StandingApproval:
+    """The actor's own, or else `owner`'s. A queued call that relied on it fails before sending."""
+    owner_id = (owner or actor.user).id
     with transaction():
         owned = (
-            StandingApproval.select()
-            .join(UserConnection)
-            .where(UserConnection.user == actor.user.id)
+            StandingApproval.select().join(UserConnection).where(UserConnection.user == owner_id)
         )
         approval: StandingApproval | None = owned.where(StandingApproval.id == approval_id).first()
         if approval is None:
             raise NotFound("There is no such standing approval.")
         approval.delete_instance()
-        raise_access_version(actor.tenant.id, actor.user.id)
-        action = "standing_approval.revoked"
-        audit.record(actor.tenant.id, actor, action, approval.remote_name, approval.id)
+        raise_access_version(actor.tenant.id, owner_id)
+        action, email = "standing_approval.revoked", owner and owner.email
+        audit.record(actor.tenant.id, actor, action, approval.remote_name, approval.id, owner=email)
     return approval

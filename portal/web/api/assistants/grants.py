@@ -29,7 +29,7 @@ GRANT = reply(
 )
 
 
-def _view(grant: AssistantGrant) -> JsonObject:
+def grant_view(grant: AssistantGrant) -> JsonObject:
     assistant = grant.assistant
     return {
         "id": grant.id,
@@ -54,7 +54,7 @@ def list_grants(actor: Actor, q: str | None, limit: int, cursor: str | None) -> 
     """Every assistant that a user has connected through OAuth, newest first."""
     query = grants_of_tenant(actor.tenant.id, q or "")
     found = paginate(query, AssistantGrant.id, cursor, limit, descending=True)
-    return {"grants": [_view(grant) for grant in found.items], "nextCursor": found.next_cursor}
+    return {"grants": [grant_view(grant) for grant in found.items], "nextCursor": found.next_cursor}
 
 
 @api.route("DELETE", f"{PATH}/<assistant_id>", replies={204: None})
