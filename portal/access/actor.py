@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from typing import Protocol
 
+from portal.base.caching import lazy
 from portal.base.database.prepared import Prepared, Reader, param
-from portal.models.people import Audience, AudienceMember, Role, Tenant, User, UserRole
+from portal.models.people import Audience, AudienceMember, Ownership, Role, Tenant, User, UserRole
 
 
 class Scope(StrEnum):
@@ -70,6 +70,8 @@ class Actor:
     assistant: str | None = None
     #: The API token of this request, if it has one.
     token_id: str | None = None
+    #: The groups and aliases that a service account's token is limited to.
+    tools: frozenset[str] | None = None
 
     @property
     def user_id(self) -> str:
@@ -96,19 +98,38 @@ class Actor:
     def is_host_admin(self) -> bool:
         return self.user.is_host_admin
 
-    @cached_property
+    @lazy
     def roles(self) -> frozenset[str]:
         return frozenset(name for (name,) in _ROLES.rows(user=self.user.id))
 
-    @cached_property
+    @lazy
     def audiences(self) -> frozenset[str]:
         domain = self.email.rpartition("@")[2]
         rows = _MEMBERSHIPS.rows(tenant=self.tenant.id, user=self.user.id, domain=domain)
         return frozenset(name for name, role in rows if role is None or role in self.roles)
 
+    @lazy
+    def ownerships(self) -> dict[str, bool]:
+        """The ids of the service accounts that the user has ever owned, and whether they do now."""
+        return {account: not ended for account, ended in _OWNERSHIPS.rows(user=self.user.id)}
+
+    @property
+    def own_ids(self) -> list[str]:
+        """The user, and the service accounts that they decide for. A chat token decides nothing."""
+        owned = self.ownerships if Scope.APPROVE in self.scopes else {}
+        return [self.user.id, *(account for account, current in owned.items() if current)]
+
+    def decides_for(self, user_id: str) -> bool:
+        return user_id == self.user.id or user_id in self.own_ids
+
 
 _ROLES = Prepared(
     lambda: Role.select(Role.name).join(UserRole).where(UserRole.user == param("user"))
+)
+_OWNERSHIPS = Prepared(
+    lambda: Ownership.select(Ownership.account, Ownership.ended).where(
+        Ownership.user == param("user")
+    )
 )
 _MEMBERSHIPS = Prepared(
     lambda: (
@@ -149,5 +170,7 @@ def load_actor(user_id: str) -> Actor | None:
     return _actor(_BY_ID.rows(id=user_id))
 
 
-def actor_by_email(tenant_id: str, email: str) -> Actor | None:
-    return _actor(_BY_EMAIL.rows(tenant=tenant_id, email=email.strip().lower()))
+def actor_by_email(tenant_id: str, email: str, or_service: bool = False) -> Actor | None:
+    """Find a person. Only `or_service` finds a service account, so no sign-in can lead to one."""
+    actor = _actor(_BY_EMAIL.rows(tenant=tenant_id, email=email.strip().lower()))
+    return actor if actor and (or_service or not actor.user.is_service) else None

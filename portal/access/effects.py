@@ -23,7 +23,7 @@ from portal.models.assistants import Assistant
 from portal.models.calls import Call, Conversation
 from portal.models.connections import Connection, Secret, StandingApproval, UserConnection
 from portal.models.notifications import PushSubscription, Webhook
-from portal.models.people import ApiToken, Audience, Role, Tenant, User, UserRole
+from portal.models.people import ApiToken, Audience, Ownership, Role, Tenant, User, UserRole
 from portal.models.sharing import StoredSecret
 from portal.models.sign_in import PasswordLink, SsoGroup, SsoIdentity, SsoProvider
 
@@ -126,6 +126,10 @@ def _kinds(scope: Scope) -> Iterator[tuple[str, str | None, dict[Any, str]]]:
     yield "Unused password links that end", None, rows(links, User.id)
     held = _owned(UserRole, Role.name).join_from(UserRole, Role)
     yield "Roles that are taken away", "Roles that are given", rows(held, User.id, Role.id)
+    account = User.alias()
+    owners = _owned(Ownership, account.email).join_from(Ownership, account, on=Ownership.account)
+    owned = rows(owners.where(~Ownership.ended), Ownership.id)
+    yield "No longer decides for a service account", "Will decide for a service account", owned
     groups = _owned(SsoGroup, SsoGroup.name, Role.name).join_from(SsoGroup, Role)
     yield "Group mappings that end", "New group mappings", rows(groups, SsoGroup.name, Role.id)
     # One query for all of these, because the tenant's writes wait while it runs.

@@ -11,12 +11,15 @@ from portal.access.actor import Actor
 from portal.access.sharing.governed_endpoints import GOVERNED, governing_ids
 from portal.base.host_hooks import hooks
 from portal.hooks import Context, Operation
-from portal.logic.connections.spec import HOST_MODES
+from portal.logic.connections.spec import HOST_MODES, USER_MODES
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.people.access_checks import Check, audience_checks, check, personal_checks
+from portal.logic.tools.selection import needs, selects
 from portal.models.connections import Connection, Tool, UserConnection
 
 log = logging.getLogger(__name__)
+NEEDS_OWN_CREDENTIALS = "It needs each user's own credentials, and a service account has none."
+_OUTSIDE_TOKEN = Check("token", False, "It is not one of the token's tools.")
 
 
 def refusal(checks: Iterable[Check]) -> Check | None:
@@ -43,6 +46,10 @@ def connection_checks(
         yield from audience_checks(spec, actor)
     else:
         yield from personal_endpoint_checks(actor, spec.endpoint)
+    if actor.user.is_service and spec.mode in USER_MODES:
+        yield Check("credentials", False, NEEDS_OWN_CREDENTIALS)
+    if actor.tools is not None and not needs(actor.tools, spec):
+        yield _OUTSIDE_TOKEN
     if authorize := hooks().authorize:
         context = context_of(actor, connection, tool)
         try:
@@ -85,6 +92,8 @@ def enabled_check(user_connection: UserConnection) -> Check:
 def tool_checks(actor: Actor, user_connection: UserConnection, tool: Tool) -> Iterator[Check]:
     connection = user_connection.connection
     yield from connection_checks(actor, connection, "call", tool.remote_name)
+    if actor.tools is not None and not selects(actor.tools, connection.spec, tool.name):
+        yield _OUTSIDE_TOKEN
     yield enabled_check(user_connection)
     yield check(
         "exposed",

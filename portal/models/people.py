@@ -75,6 +75,8 @@ class User(TenantRow):
     is_admin = BooleanField(default=False)
     is_host_admin = BooleanField(default=False)
     is_auditor = BooleanField(default=False)
+    # A service account is no person, and cannot sign in. See `Ownership`.
+    is_service = BooleanField(default=False)
     disabled = BooleanField(default=False)
     # A directory may enable only an account that it has disabled itself.
     disabled_by_directory = BooleanField(default=False)
@@ -86,6 +88,17 @@ class User(TenantRow):
     class Meta:
         table_name = "account"
         indexes = ((("tenant", "email"), True),)
+
+
+class Ownership(TenantRow):
+    """A person who decides for a service account. The row stays when that ends."""
+
+    account = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+")
+    ended = BooleanField(default=False)
+
+    class Meta:
+        indexes = ((("account", "user"), True),)
 
 
 class DeletedIdentity(TenantRow):
@@ -143,6 +156,9 @@ class ApiToken(TenantRow):
     # The token's last characters, so that a person can tell which one this is.
     hint = TextField()
     scopes = TextField()  # space-separated
+    # Only of a service account's token: the groups and aliases that it may use.
+    selection = JsonField(null=True)
+    connection_ids = JsonField(empty=dict)  # see `actions.tools.selections`
     # The creator's name in the audit log. It is text, so that it outlives their account.
     created_by = TextField(null=True)
     creator_id = TextField(null=True)

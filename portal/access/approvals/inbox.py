@@ -20,8 +20,8 @@ UNCERTAIN_WARNING = (
 def uncertain_calls(actor: Actor, limit: int) -> list[Call]:
     """The user's own, oldest first, without their arguments."""
     shown = (Call.remote_name, Call.connection_name, Call.server, Call.updated_at)
-    same_user = (Call.tenant_id == actor.tenant.id) & (Call.user_id == actor.user.id)
-    found = Call.select(Call.id, Call.conversation, *shown).where(
+    same_user = (Call.tenant_id == actor.tenant.id) & Call.user_id.in_(actor.own_ids)
+    found = Call.select(Call.id, Call.conversation, Call.user_id, *shown).where(
         Call.status == Status.UNCERTAIN, same_user
     )
     return list(found.order_by(Call.id).limit(limit))

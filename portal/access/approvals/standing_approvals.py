@@ -106,7 +106,7 @@ def standing_approvals_of(actor: Actor, cursor: str | None = None) -> Page[Stand
         StandingApproval.select(StandingApproval, UserConnection, Connection, uses, last_used_at)
         .join(UserConnection)
         .join(Connection)
-        .where(UserConnection.user == actor.user.id, _unexpired(time.time()))
+        .where(UserConnection.user.in_(actor.own_ids), _unexpired(time.time()))
     )
     large = (StandingApproval.conditions,)
     return paginate(owned, StandingApproval.id, cursor, PAGE_SIZE, True, large)

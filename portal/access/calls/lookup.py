@@ -1,4 +1,7 @@
-"""Reading calls. A user sees their own, and those that need them as the second approver."""
+"""Reading calls. A user sees their own, and those that need them as the second approver.
+
+The calls of a service account count as its owners' own.
+"""
 
 import base64
 import time
@@ -8,6 +11,7 @@ from peewee import SQL, fn
 
 from portal.access.actor import Actor, Scope
 from portal.access.paging import DEFAULT_LIMIT, Page, paginate
+from portal.access.permission import connection_checks, refusal
 from portal.base.database import tuples
 from portal.base.database.prepared import Select, param
 from portal.base.errors import NotFound
@@ -15,6 +19,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.approvals.approvers import Approvers
 from portal.logic.approvals.contents.concerns import for_second_person
 from portal.logic.calls.states import UNFINISHED, Status
+from portal.logic.tools.aliases import group_of
 from portal.models.calls import Call, Conversation, Media
 from portal.models.connections import Connection
 
@@ -43,8 +48,31 @@ def is_harmless(call: Call) -> bool:
 
 def access_own_call(actor: Actor, call_id: str) -> Call:
     call = load_call(call_id)
-    if call is None or call.user_id != actor.user.id:
+    if call is None or not (actor.decides_for(call.user_id) and is_within_token(actor, call)):
         raise no_such_call()
+    return _as_own(actor, call)
+
+
+def is_within_token(actor: Actor, call: Call) -> bool:
+    """A service account's token sees another token's calls only if it has their tool too."""
+    if actor.tools is None or call.token_id == actor.token_id:
+        return True
+    return bool(actor.tools & {call.tool_alias, group_of(call.connection_slug)})
+
+
+def may_read_result(actor: Actor, call: Call) -> bool:
+    """Owning a service account does not open a connection that is closed to the owner."""
+    if call.user_id == actor.user.id:
+        return True
+    connection = _CONNECTION.first(id=call.connection_id)
+    return bool(
+        connection and not refusal(connection_checks(actor, connection, "call", call.remote_name))
+    )
+
+
+def _as_own(actor: Actor, call: Call) -> Call:
+    if call.result_size and not may_read_result(actor, call):
+        call.result = None
     return call
 
 
@@ -53,14 +81,16 @@ def access_call(actor: Actor, call_id: str) -> Call:
     call = load_call(call_id)
     if call is None or call.tenant_id != actor.tenant.id:
         raise no_such_call()
-    if call.user_id == actor.user.id:
-        return call
+    if actor.decides_for(call.user_id) and is_within_token(actor, call):
+        return _as_own(actor, call)
     if not (Scope.APPROVE in actor.scopes and _is_second_person(actor, call)):
         raise no_such_call()
     return without_outcome(call)
 
 
 def _is_second_person(actor: Actor, call: Call) -> bool:
+    if call.user_id in actor.ownerships:
+        return False
     if call.status == Status.PENDING_APPROVAL:
         return call.approvers.admit(actor.roles)
     if call.decided_by_id != actor.user.id:
@@ -91,13 +121,14 @@ def calls_of(
 
 def _awaiting_decision_query(actor: Actor) -> Any:
     pending = (Call.status == Status.PENDING_APPROVAL) & (Call.tenant_id == actor.tenant.id)
-    decidable = (Call.user_id == actor.user.id) & Call.approver_roles.is_null()
+    decidable = Call.user_id.in_(actor.own_ids) & Call.approver_roles.is_null()
     if actor.roles:
         in_use = Call.select(Call.approver_roles).where(pending).distinct()
         held = [
             each for (each,) in tuples(in_use) if Approvers.from_stored(each).admit(actor.roles)
         ]
-        decidable |= (Call.user_id != actor.user.id) & Call.approver_roles.in_(held)
+        others = Call.user_id.not_in([actor.user.id, *actor.ownerships])
+        decidable |= others & Call.approver_roles.in_(held)
     return Call.select().where(pending, decidable)
 
 
@@ -109,7 +140,7 @@ def awaiting_decision(
         _awaiting_decision_query(actor), Call.id, cursor, limit, large_fields=_LARGE_FIELDS
     )
     for call in page.items:
-        if call.user_id != actor.user.id:
+        if not actor.decides_for(call.user_id):
             call.concerns = for_second_person(call.concerns)
     return page
 
@@ -126,14 +157,15 @@ def count_awaiting_decision(actor: Actor) -> int:
 
 
 def access_media(actor: Actor, media_id: str) -> Media:
-    media = Media.get_or_none(Media.id == media_id, Media.user_id == actor.user.id)
-    if media is None:
+    media = Media.get_or_none(Media.id == media_id, Media.user_id.in_(actor.own_ids))
+    is_shared = media and (actor.user.is_service or media.user_id != actor.user.id)
+    if media is None or (is_shared and not access_own_call(actor, media.call_id).result_size):
         raise NotFound("There is no such file. It may have been deleted.")
     return media
 
 
 def _own(actor: Actor) -> Any:
-    return Call.select().where(Call.tenant_id == actor.tenant.id, Call.user_id == actor.user.id)
+    return Call.select().where(Call.tenant_id == actor.tenant.id, Call.user_id.in_(actor.own_ids))
 
 
 def awaiting_answer(

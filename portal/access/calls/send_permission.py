@@ -12,7 +12,9 @@ from portal.access.actor import Actor, load_actor, read_actor
 from portal.access.approvals.argument_rules import InspectionFailed, decide_again
 from portal.access.approvals.standing_approvals import find_auto_approval
 from portal.access.assistants.lookup import load_assistant, may_use
+from portal.access.people.ownerships import ownership_still_fits
 from portal.access.permission import reauthorize_checks, tool_checks
+from portal.access.sign_in.tokens import token_tools
 from portal.access.tools.lookup import Target, find_target
 from portal.base.database.prepared import Prepared, param
 from portal.base.errors import Forbidden
@@ -33,7 +35,7 @@ _REMOVED = "Its tool or connection was removed, changed or signed out."
 
 
 def _owner_query() -> Any:
-    """The access version, when the token or grant expires (null if it is gone), and the owner."""
+    """The access version, when the token or grant expires (null if gone), its tools, the owner."""
     assistant_token = Assistant.select(Assistant.token).where(Assistant.id == param("assistant"))
     token = ApiToken.select(fn.COALESCE(ApiToken.expires_at, _NEVER)).where(
         ApiToken.id == fn.COALESCE(assistant_token, param("token"))
@@ -41,7 +43,8 @@ def _owner_query() -> Any:
     grant = AssistantGrant.select(AssistantGrant.expires_at).where(
         AssistantGrant.id == param("assistant")
     )
-    columns = sum_of_changes().alias("changes"), fn.COALESCE(token, grant), User, Tenant
+    tools = ApiToken.select(ApiToken.selection).where(ApiToken.id == param("token")).alias("tools")
+    columns = sum_of_changes().alias("changes"), fn.COALESCE(token, grant), tools, User, Tenant
     return User.select(*columns).join(Tenant).where(User.id == param("id"))
 
 
@@ -102,16 +105,17 @@ def authorize_polling(call: Call) -> Permit:
 
 
 def _check_access(call: Call, background: bool, starts_work: bool = True) -> Permit:
-    approver_id = call.allowed_by_id if call.allowed_by == "second_person" else None
+    approver_id = call.allowed_by_id if call.allowed_by in ("owner", "second_person") else None
     slots = tuple(map(slot_of, (call.user_id, call.connection_id, approver_id)))
     ids = {"id": call.user_id, "token": call.token_id, "assistant": call.assistant_id}
     # The version comes first, so that a change during the checks makes the permit out of date.
     if not (rows := _OWNER.rows(tenant=call.tenant_id, **ids, **slot_params(slots))):
         raise SendDenied(_REMOVED)
-    changes, expires_at, *columns = rows[0]
+    changes, expires_at, tools, *columns = rows[0]
     if expires_at is None and call.token_id and not call.assistant_id:
         raise SendDenied("The token that submitted it was revoked.")
     expires_at, owner = expires_at or _NEVER, read_actor(columns)
+    owner.tools = token_tools(owner, tools)
     if starts_work and expires_at <= time.time():
         raise SendDenied("The token that submitted it has expired.")
     target = find_target(call.user_id, call.tool_alias)
@@ -169,7 +173,7 @@ def authorize_send(call: Call) -> Permit:
     if decision.confirm and not call.confirmed_with:
         raise SendDenied("A rule now needs a confirmed approval. Submit it again.", UNCONFIRMED)
     permit = replace(permit, counts=decision.counts)
-    if _approved_by_a_person(call, decision):
+    if _approved_by_a_person(call, permit.owner, decision):
         return permit
     approval = find_auto_approval(target.connection, target.tool, call.arguments, decision)
     if approval is None:
@@ -187,8 +191,10 @@ def authorize_resend(call: Call) -> Permit:
     raise PermissionUnknown("Access kept changing while it was checked.", "access_denied")
 
 
-def _approved_by_a_person(call: Call, decision: Decision) -> bool:
+def _approved_by_a_person(call: Call, owner: Actor, decision: Decision) -> bool:
     approvers = decision.approvers
+    if owner.user.is_service and not ownership_still_fits(call):
+        return False
     if call.allowed_by == "second_person":
         approver = load_actor(call.allowed_by_id or "")
         return approver is not None and approver.is_active and approvers.admit(approver.roles)

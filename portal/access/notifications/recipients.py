@@ -9,6 +9,7 @@ from portal.access.actor import load_actor
 from portal.access.approvals.approvers import admitted_users
 from portal.access.calls.lookup import count_awaiting_decision
 from portal.access.notifications.channels import subscriptions_of, wants_mail
+from portal.access.people.ownerships import deciders_for, never_second_to
 from portal.base.database import tuples
 from portal.logic.approvals.approvers import Approvers
 from portal.logic.calls.states import Status
@@ -16,7 +17,7 @@ from portal.logic.notifications import webhooks
 from portal.logic.notifications.notices import Kind, still_holds
 from portal.models.calls import Call
 from portal.models.notifications import Webhook
-from portal.models.people import User
+from portal.models.people import Ownership, User
 
 _CONTENT = {"proposed_arguments", "edited_arguments", "result", "answers"}
 _WEBHOOK_EVENTS: dict[str, str] = {
@@ -38,7 +39,8 @@ def calls_without_content(call_ids: Iterable[str]) -> dict[str, Call]:
 
 def calls_needing_action(tenant_id: str, user_id: str) -> list[tuple[str, str]]:
     """The id and status of each call that may wait for this user. `Recipients` decides."""
-    own = Call.user_id == user_id
+    owned = Ownership.select(Ownership.account).where(Ownership.user == user_id)
+    own = (Call.user_id == user_id) | Call.user_id.in_(owned)
     waits = (Call.status == Status.PENDING_APPROVAL) & (own | Call.approver_roles.is_null(False))
     is_stuck = own & Call.status.in_([Status.UNCERTAIN, Status.RUNNING])
     found = Call.select(Call.id, Call.status).where(Call.tenant_id == tenant_id, waits | is_stuck)
@@ -79,6 +81,7 @@ class Recipients:
     def __init__(self) -> None:
         self.user = cache(_load_user)
         self._admitted_users = cache(admitted_users)
+        self._deciders_for, self._never_second_to = cache(deciders_for), cache(never_second_to)
         self._chat_webhooks = cache(_chat_webhooks)
         self._has_channel = cache(_has_channel)
 
@@ -95,9 +98,10 @@ class Recipients:
 
     def _people(self, call: Call, kind: str) -> set[str]:
         if kind == Kind.WAITING and (approvers := call.approvers):
-            return self._admitted_users(call.tenant_id, approvers).keys() - {call.user_id}
+            admitted = self._admitted_users(call.tenant_id, approvers)
+            return admitted.keys() - self._never_second_to(call.user_id)
         owner = self.user(call.user_id)
         if owner is None or owner.disabled or kind == Kind.SETTLED:
             return set()
-        own_decision = kind == Kind.REJECTED and call.decided_by_id == owner.id
-        return set() if own_decision else {owner.id}
+        deciders = set(self._deciders_for(owner))
+        return set() if kind == Kind.REJECTED and call.decided_by_id in deciders else deciders

@@ -28,8 +28,10 @@ class UserSummary:
     from_directory: bool
 
 
-def access_user(tenant_id: str, user_id: str) -> User:
-    return found(User.get_or_none(tenant=tenant_id, id=user_id), "user")
+def access_user(tenant_id: str, user_id: str, or_service: bool = False) -> User:
+    """A person. Only `or_service` finds a service account, so nothing meant for people does."""
+    user = User.get_or_none(tenant=tenant_id, id=user_id)
+    return found(user if user and (or_service or not user.is_service) else None, "user")
 
 
 def never_signed_in() -> Any:
@@ -87,7 +89,8 @@ def find_users(
     admin: bool | None = None,
 ) -> Any:
     """Return a query for the matching users, which the caller orders and paginates."""
-    query = _search(User.select().where(User.tenant == tenant_id), text, User.email, User.name)
+    people = User.select().where(User.tenant == tenant_id, ~User.is_service)
+    query = _search(people, text, User.email, User.name)
     if role:
         holders = UserRole.select(UserRole.user).join(Role)
         query = query.where(User.id.in_(holders.where(Role.tenant == tenant_id, Role.name == role)))
@@ -130,5 +133,7 @@ def find_tenants(text: str | None = None) -> Any:
 
 def user_counts(tenants: Sequence[Tenant]) -> dict[str, int]:
     ids = [tenant.id for tenant in tenants]
-    counts = User.select(User.tenant, fn.COUNT(User.id)).where(User.tenant.in_(ids))
+    counts = User.select(User.tenant, fn.COUNT(User.id)).where(
+        User.tenant.in_(ids), ~User.is_service
+    )
     return dict.fromkeys(ids, 0) | dict(tuples(counts.group_by(User.tenant)))

@@ -67,7 +67,7 @@ def _new_names(matcher: NameMatcher, lists: Iterable[list[str]]) -> list[str]:
 
 def plan_import(tenant_id: str, data: bytes) -> Plan:
     table = parse_csv(data)
-    in_tenant = User.tenant == tenant_id
+    in_tenant = (User.tenant == tenant_id) & ~User.is_service
     roles = NameMatcher(ids_by_name(Role, tenant_id))
     audiences = NameMatcher(ids_by_name(Audience, tenant_id))
     entries = [

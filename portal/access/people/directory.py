@@ -77,7 +77,7 @@ def groups_by_user(user_ids: Sequence[str]) -> defaultdict[str, list[tuple[str, 
 def members_by_role(role_ids: Sequence[str]) -> defaultdict[str, list[tuple[str, str]]]:
     """The id and address of each role's users."""
     rows = UserRole.select(UserRole.role, User.id, User.email).join(User)
-    return _grouped(rows.where(UserRole.role.in_(role_ids)))
+    return _grouped(rows.where(UserRole.role.in_(role_ids), ~User.is_service))
 
 
 def _grouped(query: Any) -> defaultdict[str, list[tuple[str, str]]]:
@@ -110,7 +110,8 @@ def scim_tokens(tenant_id: str) -> Any:
 
 def unmanaged_users(tenant_id: str) -> Any:
     """A query for the enabled accounts that the directory has never written to."""
-    return User.select().where(User.tenant == tenant_id, ~User.disabled, ~is_managed_user())
+    people = User.select().where(User.tenant == tenant_id, ~User.is_service)
+    return people.where(~User.disabled, ~is_managed_user())
 
 
 def directory_counts(tenant_id: str) -> dict[str, int]:

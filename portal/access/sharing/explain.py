@@ -10,6 +10,7 @@ from portal.access.approvals.approvers import admitted_users
 from portal.access.approvals.argument_rules import apply_rules, caller_of, rules_of
 from portal.access.approvals.standing_approvals import find_auto_approval, unexpired_approvals
 from portal.access.connections.status import health_of
+from portal.access.people.ownerships import never_second_to
 from portal.access.permission import (
     connection_checks,
     enabled_check,
@@ -76,7 +77,7 @@ def explain(
     With `slug`, `tool` may be the server's name for it. Without, it must be an alias. With
     `arguments`, the connection's rules decide as for the first call of a conversation.
     """
-    person = actor_by_email(admin.tenant.id, email)
+    person = actor_by_email(admin.tenant.id, email, or_service=True)
     if person is None:
         raise _not_found("email", "Nobody in this tenant has that email address.")
     if tool:
@@ -272,7 +273,8 @@ def _obstacle(person: Actor, user_connection: UserConnection, approvers: Approve
             if look_up_secret(person.tenant, connection, reference, destination):
                 continue
         return Check("secret", False, f"The secret {reference} is missing, or cannot be read.")
-    if approvers and not admitted_users(person.tenant.id, approvers).keys() - {person.user.id}:
+    admitted = admitted_users(person.tenant.id, approvers) if approvers else {}
+    if approvers and admitted.keys() <= never_second_to(person.user.id):
         reason = f"Nobody else has the role {approvers}, so nobody can approve their calls."
         return Check("approvers", False, reason)
     health = health_of(user_connection)

@@ -7,6 +7,7 @@ from typing import Any
 from portal.access.actor import Actor, Directory, Scope, actor_by_email, read_actor
 from portal.base.database.prepared import Prepared, Reader, param
 from portal.base.errors import Forbidden, Unauthenticated
+from portal.logic.tools.selection import selection_of
 from portal.models.people import ApiToken, Tenant, User
 
 USER_HEADER = "X-Portal-User"
@@ -41,11 +42,17 @@ def authenticate(secret: str, named_user: str | None) -> tuple[Actor, ApiToken]:
     if named_user and named_user.strip().lower() != actor.email:
         raise Forbidden(f"Only an application token may name someone else in {USER_HEADER}.")
     actor.token_id, actor.scopes = token.id, frozenset(token.scopes.split())
+    actor.tools = token_tools(actor, ApiToken.selection.text(token))
     if not actor.is_admin or actor.application:
         actor.scopes -= {Scope.ADMIN, Scope.SCIM}
     if not actor.user.is_auditor or actor.application:
         actor.scopes -= {Scope.AUDIT}
     return actor, token
+
+
+def token_tools(actor: Actor, stored: str | None) -> frozenset[str] | None:
+    """`Actor.tools`, from a token's stored selection. A service account without one gets none."""
+    return selection_of(stored or "[]") if actor.user.is_service else None
 
 
 def scim_token(secret: str) -> ApiToken | None:

@@ -97,7 +97,12 @@ def _exposed_tools(actor: Actor, user_connection: UserConnection) -> list[Tool] 
     if refusal(connection_checks(actor, user_connection.connection, "list")):
         return None
     spec = user_connection.spec
-    return [tool for tool in _tools_of(user_connection) if spec.exposes(tool.remote_name)]
+    return [
+        tool
+        for tool in _tools_of(user_connection)
+        if spec.exposes(tool.remote_name)
+        and (actor.tools is None or selects(actor.tools, spec, tool.name))
+    ]
 
 
 def connection_tools(

@@ -64,9 +64,8 @@ def approve(
     """
     _APPROVAL.check({"note": note})
     call = _require_pending(access_call(actor, call_id))
-    if call.user_id != actor.user.id:
+    if not (own := actor.decides_for(call.user_id)):
         call = load_call(call_id) or call  # Whole, since its concerns are stored again.
-    own = call.user_id == actor.user.id
     if (call := recheck_call(call)).status == Status.FAILED:
         return call if own else without_outcome(call)
     owner, target = current_target(_require_pending(call))

@@ -3,6 +3,7 @@
 from portal.access.actor import Actor, load_actor
 from portal.access.approvals.approvers import second_persons
 from portal.access.calls.views import call_url
+from portal.access.people.ownerships import deciders_for
 from portal.actions.notifications import notices, outbox
 from portal.base.database.prepared import Prepared, Reader, param
 from portal.base.ids import rfc3339
@@ -53,6 +54,6 @@ def _describe(call: Call, owner: Actor, seq: int) -> JsonObject:
 
 def _approvers(call: Call, owner: Actor) -> JsonObject:
     if not (roles := call.approvers.roles):
-        return {"approverRoles": [], "approvers": [owner.email]}
+        return {"approverRoles": [], "approvers": sorted(deciders_for(owner.user).values())}
     others = second_persons(call).values()
     return {"approverRoles": sorted(roles), "approvers": sorted(others)[:MAX_APPROVERS]}

@@ -4,7 +4,7 @@ A delivery is added in the transaction of the change that it reports (a transact
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -47,6 +47,13 @@ def add_for_webhook(webhook: Webhook, event: str, summary: str, body: JsonObject
 def add_mail(user: User, event: str, body: PersonalBody, bulk: bool = False) -> Delivery:
     channel_id = mail_channel(user.tenant_id, bulk)
     return _add(user.tenant_id, MAIL, channel_id, user=user.id, event=event, **body.columns)
+
+
+def mail_administrators(tenant_id: str, event: str, message: Message) -> None:
+    footer = "You get this because you administer this organization in MCP Portal."
+    is_admin = (User.is_admin | User.is_host_admin) & ~User.disabled
+    for admin in list(User.select().where(User.tenant == tenant_id, is_admin)):
+        add_mail(admin, event, PersonalBody(replace(message, footer=footer)))
 
 
 def add_push(device: PushSubscription, event: str, body: PersonalBody) -> Delivery:

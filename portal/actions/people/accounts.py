@@ -17,6 +17,7 @@ from portal.actions.people.authorization import (
     user_admin_transaction,
 )
 from portal.actions.people.email_change import replace_allowed_user
+from portal.actions.people.ownerships import end_ownerships_of_disabled
 from portal.actions.people.roles import change_roles, set_roles
 from portal.actions.sign_in.password_links import IssuedLink, issue_link, revoke_links_issued_by
 from portal.actions.sign_in.passwords import (
@@ -155,6 +156,7 @@ def _store_disabled(by: Principal, user: User, disabled: bool) -> None:
         end_sessions(user)
         end_link(user)
         revoke_links_issued_by(user)
+        end_ownerships_of_disabled(by, user.tenant_id)
 
 
 def rename(by: Principal, user: User, name: str) -> None:

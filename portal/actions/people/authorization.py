@@ -65,7 +65,7 @@ def _has_host_authority(by: Principal) -> bool:
 def user_admin_transaction(by: Principal, user: User) -> Iterator[User]:
     """Like `admin_transaction`, for changing one user. Yields the reloaded user."""
     with admin_transaction(by, user.tenant_id):
-        current = access_user(user.tenant_id, user.id)
+        current = access_user(user.tenant_id, user.id, or_service=True)
         if current.is_host_admin and not _has_host_authority(by):
             raise Forbidden("Only a host administrator can change a host administrator's account.")
         yield current

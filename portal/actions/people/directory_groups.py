@@ -114,13 +114,13 @@ def _apply_remaining(by: Directory, role: Role, pending: Iterator[Batch]) -> Non
 
 
 def _apply_batch(by: Principal, role: Role, batch: Batch) -> None:
-    """Skips host administrators and unknown ids: refusing them would hold up everyone else."""
+    """Skips host administrators, service accounts and unknown ids, so as to hold up no one else."""
     if not batch:
         return
     tenant_id, wanted = role.tenant_id, dict(batch)
     # The tenant is compared here, because SQLite would prefer its index to the primary key.
     users = User.select(User.id, User.email, User.tenant).where(
-        User.id.in_(list(wanted)), ~User.is_host_admin
+        User.id.in_(list(wanted)), ~User.is_host_admin, ~User.is_service
     )
     emails = {key: email for key, email, tenant in tuples(users) if tenant == tenant_id}
     held = UserRole.select(UserRole.user, UserRole.from_sso).where(_of(role, list(emails)))

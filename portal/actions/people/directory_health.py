@@ -10,7 +10,6 @@ from portal.base.database import lock, transaction
 from portal.base.settings import settings
 from portal.logic.notifications.messages import Line, Message, display_name
 from portal.models.directory import DirectoryStatus
-from portal.models.people import User
 
 MAX_REFUSALS = 20
 MAX_TEXT = 300
@@ -59,10 +58,7 @@ def report_problems(tenant_id: str) -> None:
                 [Line(text) for text in problems.values()],
                 f"{settings().base_url}/admin/directory",
                 "Open the Directory page",
-                "You get this because you administer this organization in MCP Portal.",
             )
-            is_admin = (User.is_admin | User.is_host_admin) & ~User.disabled
-            for admin in list(User.select().where(User.tenant == tenant_id, is_admin)):
-                outbox.add_mail(admin, "directory", outbox.PersonalBody(message))
+            outbox.mail_administrators(tenant_id, "directory", message)
         status.reported = sorted(problems)
         status.save()

@@ -16,6 +16,7 @@ from portal.actions.people.authorization import (
     user_admin_transaction,
 )
 from portal.actions.people.email_change import replace_allowed_user
+from portal.actions.people.ownerships import end_ownerships_of_disabled
 from portal.actions.secrets import put_secret
 from portal.base import queue
 from portal.base.errors import Conflict
@@ -23,7 +24,7 @@ from portal.logic.calls.states import OPEN
 from portal.models.audit import Evidence
 from portal.models.calls import Call, Conversation, Media
 from portal.models.connections import Connection, Secret, UserConnection
-from portal.models.people import AudienceMember, User, UserRole
+from portal.models.people import AudienceMember, Ownership, User, UserRole
 from portal.models.sign_in import SsoIdentity
 
 
@@ -44,6 +45,7 @@ def merge_accounts(by: Principal, duplicate: User, kept: User) -> None:
         _move_connections(duplicate, kept)
         _move(UserRole.user, UserRole.role, duplicate, kept)
         _move(AudienceMember.user, AudienceMember.audience, duplicate, kept)
+        _move(Ownership.user, Ownership.account, duplicate, kept)
         for column in (
             SsoIdentity.user,
             Conversation.user,
@@ -58,6 +60,7 @@ def merge_accounts(by: Principal, duplicate: User, kept: User) -> None:
             column.model.update({column: kept.id}).where(of_duplicate).execute()
         named_by = replace_allowed_user(by, kept.tenant_id, duplicate.email, kept.email)
         duplicate.delete_instance()
+        end_ownerships_of_disabled(by, kept.tenant_id)
         details = {"merged": duplicate.email, "mergedId": duplicate.id}
         audit_user(by, kept, "user.merged", "ok", stillNamedBy=named_by or None, **details)
         queue.wake(kept.tenant_id)

@@ -104,7 +104,7 @@ def invite_everyone(
     transaction that issues a link.
     """
     _require_passwords_in(tenant_id)
-    eligible = never_signed_in() & ~User.disabled & ~User.is_host_admin
+    eligible = never_signed_in() & ~User.disabled & ~User.is_host_admin & ~User.is_service
     invitees = User.select(User.id).where(User.tenant == tenant_id, eligible).order_by(User.email)
     if not replace:
         invitees = invitees.where(~has_valid_link())

@@ -42,6 +42,7 @@ def create_token(
     name: str,
     scopes: Iterable[str] = (Scope.CHAT,),
     expires_in: int | None = None,
+    **columns: object,
 ) -> tuple[str, ApiToken]:
     """Create a token, and return its secret and row. With no user, it is an application token.
 
@@ -75,6 +76,7 @@ def create_token(
             creator_id=creator_id,
             created_at=now,
             expires_at=now + expires_in if expires_in else None,
+            **columns,
         )
         owner = user.email if user else None
         audit.record(tenant_id, by, "token.created", name, token.id, owner=owner, scopes=chosen)

@@ -16,8 +16,9 @@ from portal.models.assistant_grants import AuthorizationCode
 from portal.models.assistants import Assistant
 from portal.models.calls import Conversation
 from portal.models.connections import Connection
+from portal.models.people import ApiToken
 
-_WITH_SELECTION: tuple[Any, ...] = (Conversation, AuthorizationCode, Assistant)
+_WITH_SELECTION: tuple[Any, ...] = (Conversation, AuthorizationCode, Assistant, ApiToken)
 
 
 def connection_ids(

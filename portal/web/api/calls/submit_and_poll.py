@@ -15,6 +15,7 @@ from portal.access.calls.lookup import (
     awaiting_answer,
     calls_of,
     images_of,
+    is_within_token,
 )
 from portal.access.calls.views import CALL, call_view
 from portal.access.paging import Page
@@ -69,8 +70,9 @@ OUTCOME_QUERY = WAIT | {
 questions_api = Section("questions", Scope.APPROVE)
 
 
-def _list(page: Page[Call]) -> JsonObject:
-    return {"calls": [call_view(call) for call in page.items], "nextCursor": page.next_cursor}
+def _list(actor: Actor, page: Page[Call]) -> JsonObject:
+    views = [call_view(call) for call in page.items if is_within_token(actor, call)]
+    return {"calls": views, "nextCursor": page.next_cursor}
 
 
 def wait_for_call(
@@ -126,6 +128,8 @@ def submit(
             call, created = propose()
         if wait and created and call.status in IN_FLIGHT:
             pause(deadline - time.monotonic())
+    if not is_within_token(actor, call):
+        raise Conflict("Another token has used this Idempotency-Key.", "idempotency_conflict")
     if wait and call.status in IN_FLIGHT:
         call = wait_for_call(actor, call.id, deadline - time.monotonic(), IN_FLIGHT)
     return call_view(call), 201 if created else 200
@@ -139,7 +143,8 @@ def submit(
 )
 def list_calls(actor: Actor, conversation_id: str, limit: int, cursor: str | None) -> JsonObject:
     """List a conversation's calls, oldest first."""
-    return _list(calls_of(access_conversation(actor, conversation_id), int(cursor or 0), limit))
+    conversation = access_conversation(actor, conversation_id)
+    return _list(actor, calls_of(conversation, int(cursor or 0), limit))
 
 
 @api.route("GET", "/calls/<call_id>", query=WAIT | {"seenQuestion": text(64)}, replies={200: CALL})
@@ -176,7 +181,7 @@ def get_outcome(actor: Actor, call_id: str, wait: float, **query: Any) -> JsonOb
     if call.status in OPEN:
         status = call.status.replace("_", " ")
         raise Conflict(f"The call is still {status}. Wait, and ask again.", "not_settled")
-    images = images_of(call) if query["media"] == "inline" else None
+    images = images_of(call) if query["media"] == "inline" and call.result_size else None
     message = outcome_message(
         call_view(call), provider, tool_call_id, query["maxCharacters"], images
     )
@@ -186,7 +191,7 @@ def get_outcome(actor: Actor, call_id: str, wait: float, **query: Any) -> JsonOb
 @questions_api.route("GET", "/questions", query=PAGING, replies={200: CALLS})
 def list_questions(actor: Actor, limit: int, cursor: str | None) -> JsonObject:
     """List your calls that have an open question, oldest first."""
-    return _list(awaiting_answer(actor, cursor, limit))
+    return _list(actor, awaiting_answer(actor, cursor, limit))
 
 
 @questions_api.route("POST", "/calls/<call_id>/answer", body=questions.ANSWER, replies={200: CALL})

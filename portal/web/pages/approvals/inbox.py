@@ -109,7 +109,7 @@ def _render(template: str, actor: Actor, **context: object) -> ResponseReturnVal
             uncertain=uncertain,
             uncertain_views={call.id: CallView(call) for call in with_arguments(uncertain)},
             questions=questions,
-            owners=owners_of(actor, waiting.items),
+            owners=owners_of(actor, waiting.items + uncertain + asking),
             titles=own_titles(actor, waiting.items + uncertain),
             **context,
         )

@@ -23,6 +23,7 @@ from portal.access.approvals.inbox import (
 from portal.access.calls.lookup import (
     access_call,
     access_own_call,
+    may_read_result,
     next_awaiting_decision,
 )
 from portal.access.tools.lookup import find_target
@@ -59,7 +60,7 @@ _ANSWERED = {"accept": "accepted", "decline": "declined", "cancel": "cancelled"}
 def show(actor: Actor, call_id: str) -> ResponseReturnValue:
     """A POST stores nothing. It carries unsaved edits between the form view and the JSON view."""
     call = access_call(actor, call_id)
-    if call.user_id == actor.user.id:
+    if actor.decides_for(call.user_id):
         call = recheck_call(call)
     editor = _editor(call).switch_view(request.form["view"]) if "view" in request.form else None
     return _render("calls/show.html", actor, call, editor)
@@ -186,8 +187,8 @@ def _render(
     editor: ArgumentEditor | None = None,
     refused: QuestionView | None = None,
 ) -> str:
-    own, pending = call.user_id == actor.user.id, call.status == Status.PENDING_APPROVAL
-    target = find_target(actor.user.id, call.tool_alias) if own and pending else None
+    own, pending = actor.decides_for(call.user_id), call.status == Status.PENDING_APPROVAL
+    target = find_target(call.user_id, call.tool_alias) if own and pending else None
     rule, view, editor = call.rule or {}, CallView(call), editor or _editor(call)
     editor.concerns = view.concerns
     return render_template(
@@ -195,6 +196,7 @@ def _render(
         view=view,
         questions=question_views(call, refused),
         own=own,
+        hides_result=own and call.status == Status.COMPLETED and not may_read_result(actor, call),
         owner=owners_of(actor, [call])[call.user_id],
         title=own_titles(actor, [call]).get(call.conversation_id),
         approvers=call.approvers,

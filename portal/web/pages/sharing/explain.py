@@ -67,7 +67,7 @@ class _Fixes:
 
     @cached_property
     def _person(self) -> Actor | None:
-        return actor_by_email(self._tenant_id, self._email)
+        return actor_by_email(self._tenant_id, self._email, or_service=True)
 
     @cached_property
     def _audience_ids(self) -> dict[str, str]:
@@ -79,7 +79,8 @@ class _Fixes:
             return [_TENANT_PAGES[rule]]
         if rule in ("user", "required_roles") and self._person:
             label = "Enable the account" if rule == "user" else "Change their roles"
-            return [(label, f"/admin/users/{self._person.user.id}")]
+            section = "service-accounts" if self._person.user.is_service else "users"
+            return [(label, f"/admin/{section}/{self._person.user.id}")]
         if not connection.shared or rule in _BEYOND_ADMINISTRATORS:
             return []
         links = self._audience_links(connection) if rule == "audience" else []

@@ -1,0 +1,68 @@
+"""Service accounts and their tokens, as the API and the pages show them."""
+
+from portal.access.people.accounts import roles_by_user
+from portal.access.people.ownerships import owners_of_account
+from portal.access.sign_in.tokens import tokens_of
+from portal.base.errors import found
+from portal.base.ids import rfc3339
+from portal.base.jsontext import JsonObject
+from portal.logic.json_schemas import BOOLEAN, STRING, TIME, list_of, nullable, reply
+from portal.models.people import ApiToken, User
+
+TOKEN = reply(
+    "ServiceAccountToken",
+    id=STRING,
+    name=STRING,
+    hint=STRING,
+    tools=list_of(STRING),
+    createdBy=STRING,
+    createdAt=TIME,
+    expiresAt=TIME,
+    lastUsedAt=nullable(TIME),
+)
+ACCOUNT = reply(
+    "ServiceAccount",
+    id=STRING,
+    name=STRING,
+    email=STRING | {"description": "Names it in audiences, `allowedUsers` and Explain access."},
+    owners=list_of(STRING),
+    roles=list_of(STRING),
+    disabled=BOOLEAN,
+    tokens=list_of(TOKEN),
+    createdAt=TIME,
+)
+
+
+def access_account(tenant_id: str, account_id: str) -> User:
+    account = User.get_or_none(tenant=tenant_id, id=account_id, is_service=True)
+    return found(account, "service account")
+
+
+def accounts_of(tenant_id: str) -> list[User]:
+    return list(User.select().where(User.tenant == tenant_id, User.is_service).order_by(User.email))
+
+
+def token_view(token: ApiToken) -> JsonObject:
+    return {
+        "id": token.id,
+        "name": token.name,
+        "hint": token.hint,
+        "tools": token.selection,
+        "createdBy": token.created_by,
+        "createdAt": rfc3339(token.created_at),
+        "expiresAt": rfc3339(token.expires_at),
+        "lastUsedAt": rfc3339(token.last_used_at),
+    }
+
+
+def account_view(account: User) -> JsonObject:
+    return {
+        "id": account.id,
+        "name": account.name,
+        "email": account.email,
+        "owners": sorted(owners_of_account(account.id).values()),
+        "roles": list(roles_by_user([account.id])[account.id]),
+        "disabled": account.disabled,
+        "tokens": [token_view(token) for token in tokens_of(account.tenant_id, account.id)],
+        "createdAt": rfc3339(account.created_at),
+    }
