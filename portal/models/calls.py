@@ -2,7 +2,16 @@
 
 import time
 
-from peewee import BlobField, CompositeKey, DoubleField, ForeignKeyField, IntegerField, TextField
+from peewee import (
+    SQL,
+    BlobField,
+    BooleanField,
+    CompositeKey,
+    DoubleField,
+    ForeignKeyField,
+    IntegerField,
+    TextField,
+)
 
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.approvers import Approvers
@@ -114,6 +123,8 @@ class Call(Row, Leased):
     questions = JsonField(empty=list)
     answers = JsonField(empty=dict)
     traceparent = TextField(null=True)  # W3C Trace Context, as submitted
+    # Null until the call is in the usage figures, and false while it is there as uncertain.
+    outcome_counted = BooleanField(null=True)
 
     created_at = DoubleField(default=time.time)
     updated_at = DoubleField(default=time.time)
@@ -161,6 +172,15 @@ Call.add_index(
         where=Call.idempotency_key.is_null(False),
     )
 )
+
+#: Calls that have ended and are not in the usage figures, or are there as uncertain and have had
+#: a late outcome. It is literal SQL, because a partial index serves only its own condition.
+UNCOUNTED = SQL(
+    "(outcome_counted IS NULL AND status NOT IN ('pending_approval', 'queued', 'running')"
+    " OR NOT outcome_counted AND"
+    " (status IN ('completed', 'failed') OR result IS NOT NULL OR error_code = 'failed_late'))"
+)
+Call.add_index(Call.index(Call.tenant_id, Call.created_at, where=UNCOUNTED))
 
 
 class ParkedCall(Leased):

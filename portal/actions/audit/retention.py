@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from portal.actions.approvals.tools_read import keep_read_of_call
+from portal.actions.audit.usage import count_before_deleting
 from portal.base.database import database, is_postgres, lock, transaction, tuples
 from portal.base.database.prepared import Prepared, param
 from portal.base.telemetry import metrics
@@ -30,6 +31,8 @@ class Retention:
     #: For a row that takes more than a DELETE. Gets its key and `columns`, and counts what went.
     delete: Callable[..., int] | None = None
     columns: tuple[Any, ...] = ()
+    #: Gets a condition for each page of rows, before they are deleted.
+    prepare: Callable[[Any], None] | None = None
 
     def apply(self, now: float) -> Iterator[None]:
         """Yields after every transaction, so that the caller can pause or stop."""
@@ -42,6 +45,8 @@ class Retention:
         rows = self.table.select(key, *self.columns).where(expired).order_by(key.asc())
         while page := tuples(rows.where(key > after).limit(PAGE_SIZE)):
             after = page[-1][0]
+            if self.prepare:
+                self.prepare(key.in_([row[0] for row in page]))
             page.reverse()
             while page:
                 with transaction():
@@ -90,7 +95,7 @@ def _delete_call(call_id: str, conversation_id: str, seq: int, status: str) -> i
 def calls_retention(expired: Callable[[float], Any]) -> Retention:
     """For `expired`, see `Retention`. It must select only calls that have finished."""
     columns = (Call.conversation, Call.seq, Call.status)
-    return Retention("calls", Call, expired, _delete_call, columns)
+    return Retention("calls", Call, expired, _delete_call, columns, count_before_deleting)
 
 
 def delete_finished_calls(condition: Any) -> Iterator[None]:

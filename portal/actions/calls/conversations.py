@@ -9,6 +9,7 @@ from portal.actions import audit
 from portal.actions.approvals.decisions import try_cancel
 from portal.actions.approvals.tools_read import keep_reads_of_conversation
 from portal.actions.audit.retention import delete_finished_calls
+from portal.actions.audit.usage import count_before_deleting, lock_usage
 from portal.actions.batches import PAUSE
 from portal.actions.connections.mcp_sessions import drop_sessions
 from portal.actions.tools.selections import connection_ids
@@ -73,6 +74,7 @@ def delete_conversation(actor: Actor, conversation_id: str) -> int:
     for _ in delete_finished_calls(Call.conversation == conversation.id):
         time.sleep(PAUSE)
     with transaction():
+        lock_usage(actor.tenant.id)
         # Takes the row's lock, so that no call changes or arrives from here on.
         Conversation.update(updated_at=time.time()).where(by_id).execute()
         calls = Call.select(Call.id).where(Call.conversation == conversation.id)
@@ -82,6 +84,7 @@ def delete_conversation(actor: Actor, conversation_id: str) -> int:
                 try_cancel(call, actor)
         uncertain = int(calls.where(Call.status == Status.UNCERTAIN).count())
         keep_reads_of_conversation(conversation.id)
+        count_before_deleting(Call.conversation == conversation.id)
         Conversation.delete().where(by_id).execute()
         own = (McpSession.user == actor.user.id) & (McpSession.conversation_id == conversation.id)
         drop_sessions(own)

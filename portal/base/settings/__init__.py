@@ -102,6 +102,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     call_retention_days: ZeroForNoLimit = 0
     media_retention_days: ZeroForNoLimit = 0
     audit_retention_days: ZeroForNoLimit = 0
+    usage_retention_days: ZeroForNoLimit = 0
 
     @cached_property
     def data_path(self) -> Path:

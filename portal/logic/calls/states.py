@@ -39,12 +39,12 @@ UNFINISHED = sorted(map(str, OPEN | {Status.UNCERTAIN}))
 HARMLESS = "harmless"
 #: The error code of an acknowledged call that then turned out to be unsent or refused.
 FAILED_LATE = "failed_late"
-_DENIALS = frozenset({"access_denied", "denied_by_rule", "governed_endpoint"})
+DENIALS = frozenset({"access_denied", "denied_by_rule", "governed_endpoint"})
 
 
 def outcome_of(status: str, error_code: str | None) -> str:
     """The audit log's word for a status. It tells a call that the portal denied from a failure."""
-    return "denied" if status == Status.FAILED and error_code in _DENIALS else status
+    return "denied" if status == Status.FAILED and error_code in DENIALS else status
 
 
 def can_change(old: str, new: str, restoring: bool = False) -> bool:
