@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import destinations, growth, injection, many_users, speed
+from benchmarks import burst, destinations, growth, injection, many_users, speed
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -17,6 +17,8 @@ BENCHMARKS = {
         growth.sizes,
         growth.held_polls,
         growth.postgres,
+        burst.burst,
+        burst.burst_on_postgres,
         destinations.destinations,
         injection.injection,
         many_users.users,

@@ -8,13 +8,12 @@ from flask_wtf import CSRFProtect
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from portal.base.crypto import keys
-from portal.base.database import release
 from portal.base.modules import import_all
 from portal.base.settings import MIB, settings
 from portal.web import templating
 from portal.web.api.routing import ROUTES
 from portal.web.mcp import endpoint as mcp_endpoint
-from portal.web.middleware import error_handlers, guards, request_logging, sessions
+from portal.web.middleware import error_handlers, guards, request_logging, request_shares, sessions
 from portal.web.middleware.bounded_request import BoundedRequest
 from portal.web.pages.routing import PAGES
 from portal.web.scim import routes as scim_routes
@@ -35,13 +34,13 @@ def create_app() -> Flask:
     app = Flask("portal.web")
     app.request_class = BoundedRequest
     _configure(app)
+    request_shares.install(app)
     sessions.install(app)
     CSRFProtect(app)
     templating.install(app)
     error_handlers.install(app)
     app.before_request(guards.require_declaration)
     app.after_request(_add_security_headers)
-    app.teardown_request(lambda _: release())
     _add_routes(app)
     mcp_endpoint.install(app)
     scim_routes.install(app)

@@ -11,9 +11,7 @@ from portal.base.database import attach, database
 from portal.base.processes import settle_memory
 from portal.base.queue import long_polls
 from portal.base.settings import settings
-
-# Threads that long polls can never take, so that pages are always served.
-SPARE_THREADS = 64
+from portal.base.shares import request_slots
 
 
 class _Worker(ThreadWorker):  # type: ignore[misc]
@@ -37,7 +35,7 @@ class _Logger(Logger):  # type: ignore[misc]
 class _Server(BaseApplication):  # type: ignore[misc]
     def load_config(self) -> None:
         config = settings()
-        threads = config.max_held_polls + SPARE_THREADS
+        threads = request_slots.capacity()
         host = f"[{config.bind}]" if ":" in config.bind else config.bind
         options = {
             "bind": f"{host}:{config.port}",

@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from portal.base import waits
+from portal.base.database import release
 from portal.base.errors import PortalError
 from portal.base.settings import MIB, settings
+from portal.base.shares import Owner, working_for
 from worker.mcp.memory import Allowance, allowance
 from worker.runtime.fair_shares import FairShares, Share
 
@@ -104,8 +106,10 @@ def resources_for(tenant_id: str, user_id: str) -> Iterator[JobResources]:
     outer = allowance.get()
     resources = outer if isinstance(outer, JobResources) else JobResources(tenant_id, user_id)
     token = allowance.set(resources)
+    release()  # The connection was not taken from the tenant's share.
     try:
-        yield resources
+        with working_for(Owner(tenant_id, user_id)):
+            yield resources
     finally:
         resources.free()
         allowance.reset(token)

@@ -17,6 +17,8 @@ from portal.base.queue.subscriber import Subscriber
 CHANNEL = "portal:holds"
 
 _subscriber = Subscriber(CHANNEL, wake_on_reconnect=False)
+# Pings arrive on the subscriber's thread, which must never wait for Redis.
+_answers = queue.Batch(CHANNEL, 0)
 _in_this_process: dict[str, "HeldRequest"] = {}
 
 
@@ -66,7 +68,7 @@ class HeldRequest:
         self.abandoned = True
 
     def _answer_ping(self) -> None:
-        queue.publish(CHANNEL, f"{'held' if self.has_client() else 'gone'}-{self.id}")
+        _answers.add(f"{'held' if self.has_client() else 'gone'}-{self.id}")
 
 
 def is_held_here(holder: str | None) -> bool:

@@ -110,10 +110,11 @@ def wake(*topics: str) -> None:
     publish(WAKE_CHANNEL, " ".join(topics))
 
 
-class _WakeBatch:
-    """Collects topics, and wakes them in one message `BATCH_SECONDS` after the first."""
+class Batch:
+    """Collects topics, and publishes them from another thread `seconds` after the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, channel: str, seconds: float) -> None:
+        self._channel, self._seconds = channel, seconds
         self._lock = threading.Lock()
         self._topics: set[str] = set()
 
@@ -121,7 +122,7 @@ class _WakeBatch:
         with self._lock:
             if not self._topics:
                 try:
-                    threading.Timer(BATCH_SECONDS, self._flush).start()
+                    threading.Timer(self._seconds, self._flush).start()
                 except RuntimeError:
                     log.warning("The system allows no more threads, so a notification is dropped.")
                     return
@@ -130,10 +131,10 @@ class _WakeBatch:
     def _flush(self) -> None:
         with self._lock:
             topics, self._topics = self._topics, set()
-        wake(*topics)
+        publish(self._channel, " ".join(topics))
 
 
-_wake_batch = _WakeBatch()
+_wake_batch = Batch(WAKE_CHANNEL, BATCH_SECONDS)
 
 
 def wake_batched(topic: str) -> None:

@@ -1,23 +1,65 @@
 """Waiting for a row to change, without holding a database connection."""
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from portal.base import queue, waits
-from portal.base.queue.poll_slots import Poller, poll_slots
 from portal.base.queue.subscriber import Subscriber
+from portal.base.shares import NOBODY, Owner, poll_slots, working_for
+
+log = logging.getLogger(__name__)
 
 State = TypeVar("State")
 
 # A notification can be lost, so a waiter also reads the row this often.
 POLL_SECONDS = 3.0
+LOG_EVERY_SECONDS = 30
 
 _subscriber = Subscriber(queue.WAKE_CHANNEL, wake_on_reconnect=True)
 _closing = threading.Event()
+_logged_at = -math.inf
 listening = _subscriber.listening
+
+
+class Poller(Protocol):
+    """The user that a poll is held for."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def tenant_id(self) -> str: ...
+
+
+@contextmanager
+def _slot(user: Poller | None) -> Iterator[bool]:
+    """Yields whether the poll may be held. All who are not signed in count as one user."""
+    owner = Owner(user.tenant_id, user.id) if user else NOBODY
+    if not (may_wait := poll_slots.take(owner)):
+        _log_refusal(owner.user_id)
+    try:
+        # A stream goes on polling after its request has ended, and with that its owner.
+        with working_for(owner):
+            yield may_wait
+    finally:
+        if may_wait:
+            poll_slots.give_back(owner)
+
+
+def _log_refusal(user_id: str) -> None:
+    global _logged_at
+    if time.monotonic() - _logged_at >= LOG_EVERY_SECONDS:
+        _logged_at = time.monotonic()
+        log.warning(
+            "A long poll was answered at once: user %s or their tenant has used their share "
+            "of MCP_PORTAL_MAX_HELD_POLLS.",
+            user_id or "(not signed in)",
+        )
 
 
 def answer_all() -> None:
@@ -35,7 +77,7 @@ def listening_ahead(topic: str, user: Poller) -> Iterator[Callable[[float], None
     notified = threading.Event()
 
     def pause(seconds: float) -> None:
-        with poll_slots.reserve(user) as may_wait:
+        with _slot(user) as may_wait:
             if may_wait and not _closing.is_set():
                 waits.wait(notified, min(seconds, POLL_SECONDS))
 
@@ -55,7 +97,7 @@ def wait_for(
         return read()
     deadline = time.monotonic() + seconds
     notified = threading.Event()
-    with poll_slots.reserve(user) as may_wait, listening(topic, notified.set):
+    with _slot(user) as may_wait, listening(topic, notified.set):
         while True:
             notified.clear()
             state = read()

@@ -16,7 +16,7 @@ from portal.access.assistants.offered_tools import Caller
 from portal.actions.assistants.callers import identify
 from portal.base import jsontext
 from portal.base.database import UNAVAILABLE, release
-from portal.base.errors import Forbidden, PortalError
+from portal.base.errors import Forbidden, PortalError, RateLimited
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.assistants import rpc
@@ -29,6 +29,7 @@ from portal.web.mcp.context import Messages, RequestContext
 from portal.web.mcp.names import aliases_of
 from portal.web.middleware.bounded_request import json_body
 from portal.web.middleware.guards import bearer_credentials
+from portal.web.middleware.request_shares import count_for_user, keep_slot
 from portal.web.middleware.sessions import MCP_PATH
 from portal.web.pages.assistants.oauth_server import url_suffix
 
@@ -76,6 +77,7 @@ def serve() -> Response:
         _check_origin()
         authenticate = partial(identify, *bearer_credentials())
         caller = authenticate()
+        count_for_user(caller.actor.tenant.id, caller.actor.user_id)
         if request.method == "GET" and rpc.session_opens_links(request.headers.get):
             return _link_events(caller)
         if request.method != "POST":
@@ -202,6 +204,8 @@ def _error_reply(raised: RpcError | PortalError, request_id: str | int | None) -
         response.headers["WWW-Authenticate"] = f'Bearer resource_metadata="{metadata}"{invalid}'
     elif error.status == 405:
         response.headers["Allow"] = "POST"
+    elif isinstance(raised, RateLimited):
+        response.headers["Retry-After"] = str(raised.retry_after)
     return response
 
 
@@ -239,6 +243,7 @@ def _event_response(first: JsonObject, method: Messages) -> Response:
 
     # The header keeps nginx from holding the events back.
     response = Response(write(), 200, {"X-Accel-Buffering": "no"}, content_type="text/event-stream")
+    response.call_on_close(keep_slot())
     return _closing(response, [method])
 
 

@@ -94,8 +94,8 @@ def _handle_error(raised: Exception) -> Response:
             "message": error.message,
             "form_page": sending_page(),
         }
-        if error.status >= 500:
-            # Rendering the navigation needs the database, which may be what failed.
+        if error.status >= 500 or error.status == 429:
+            # Rendering the navigation needs the database, which may be what failed or is busy.
             context["actor"] = None
         response = make_response(render_template("error.html", **context), error.status)
     if isinstance(error, RateLimited) or error.status == 503:

@@ -10,6 +10,7 @@ from portal.access.actor import Actor, Scope
 from portal.access.sign_in.tokens import USER_HEADER, authenticate
 from portal.actions.sign_in.tokens import record_token_use
 from portal.base.errors import Forbidden, Unauthenticated
+from portal.web.middleware.request_shares import count_for_user
 
 View = TypeVar("View", bound=Callable[..., Any])
 _USER_KEY = f"HTTP_{USER_HEADER.upper().replace('-', '_')}"
@@ -62,6 +63,7 @@ def bearer_credentials() -> tuple[str, str]:
 def token_actor(scopes: tuple[Scope, ...]) -> Actor:
     """The person that the request's token acts for, if the token has any of `scopes`."""
     actor, token = authenticate(*bearer_credentials())
+    count_for_user(actor.tenant.id, actor.user_id)
     if actor.scopes.isdisjoint(scopes):
         suffix = f" and belong to {_HOLDERS[scopes[0]]}" if scopes[0] in _HOLDERS else ""
         raise Forbidden(

@@ -18,6 +18,7 @@ from portal.base.crypto import keys
 from portal.base.ids import new_id
 from portal.base.settings import DAY
 from portal.logic.sign_in.redirects import local_path
+from portal.web.middleware.request_shares import count_for_user
 
 API_PREFIX = "/api/v1"
 MCP_PATH = "/mcp"
@@ -47,7 +48,10 @@ def _load_user(user_and_epoch: str) -> SessionUser | None:
         return None
     actor = load_actor(user_and_epoch.partition(":")[0])
     user = SessionUser(actor) if actor and actor.is_active and session_is_allowed(actor) else None
-    return user if user and user.get_id() == user_and_epoch else None
+    if user is None or user.get_id() != user_and_epoch:
+        return None
+    count_for_user(user.actor.tenant.id, user.actor.user_id)
+    return user
 
 
 class _SessionInterface(SecureCookieSessionInterface):

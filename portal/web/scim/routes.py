@@ -18,6 +18,7 @@ from portal.base.database import release
 from portal.base.errors import Forbidden, NotFound, PortalError
 from portal.models.people import User
 from portal.web.middleware.guards import bearer_credentials
+from portal.web.middleware.request_shares import count_for_user
 from portal.web.middleware.sessions import SCIM_PREFIX
 
 _ROUTES = (
@@ -65,6 +66,7 @@ def _guarded(name: str) -> Callable[..., Response]:
         if (token := scim_token(secret)) is None:
             authenticate(secret, named_user)
             raise Forbidden("The token must have the scim scope.", "missing_scope")
+        count_for_user(token.tenant_id, token.id)
         try:
             directory = authenticate_directory(token)
             record_token_use(token)
