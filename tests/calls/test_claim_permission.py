@@ -65,6 +65,8 @@ REVOCATIONS = {
     "denied tool": lambda s: s.site.share(s.remote.url, deniedTools=["echo"], **RULES),
     "every time": lambda s: s.site.share(s.remote.url, approval="every_time", **RULES),
     "rule": lambda s: s.site.share(s.remote.url, rules=[{"tools": ["*"], "then": "ask"}], **RULES),
+    "paused": lambda s: s.admin.ok("POST", "/admin/connections/shared/pause", {"reason": "Why"}),
+    "all paused": lambda s: s.admin.ok("POST", "/admin/pause", {"reason": "Why"}),
     "removed": lambda s: s.admin.ok("DELETE", "/admin/connections/shared"),
 }
 

@@ -12,9 +12,9 @@ DELETES_ACCESS = re.compile(
 COLUMNS = {
     "account": "disabled, email",
     "assistant": "selection",
-    "connection": "document, suspended",
+    "connection": "document, suspended, pause",
     "tenant": "suspended, mcp_enabled, assistants_enabled, personal_connections, personal_hosts, "
-    "blocked_hosts",
+    "blocked_hosts, pause",
 }
 
 

@@ -47,11 +47,11 @@ def own_titles(actor: Actor, calls: Iterable[Call]) -> dict[str, str]:
     return dict(tuples(titles.where(Conversation.user == actor.user.id, Conversation.id.in_(ids))))
 
 
-def paused_conversations(calls: Iterable[Call]) -> set[str]:
+def blocked_conversations(calls: Iterable[Call]) -> set[str]:
     """The ids of these calls' conversations in which some call is uncertain."""
     ids = list({call.conversation_id for call in calls})
-    paused = Conversation.select(Conversation.id).where(Conversation.uncertain_count > 0)
-    return {key for (key,) in tuples(paused.where(Conversation.id.in_(ids)))} if ids else set()
+    blocked = Conversation.select(Conversation.id).where(Conversation.uncertain_count > 0)
+    return {key for (key,) in tuples(blocked.where(Conversation.id.in_(ids)))} if ids else set()
 
 
 def running_progress(conversation: Conversation) -> list[str | None]:

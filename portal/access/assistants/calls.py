@@ -79,7 +79,7 @@ def access_assistant_call(assistant: Assistant, call_id: str) -> Call:
 
 
 def uncertain_call_ids(conversation: Conversation, alias: str) -> list[str]:
-    """The calls that pause this tool. The others stay usable, to look at what happened."""
+    """The calls that block this tool. The others stay usable, to look at what happened."""
     found = Call.select(Call.id).where(
         Call.status == Status.UNCERTAIN,
         Call.tenant_id == conversation.tenant_id,

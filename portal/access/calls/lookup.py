@@ -207,5 +207,6 @@ def count_unfinished() -> dict[str, int]:
 
 
 def longest_queued_seconds() -> float:
-    oldest = Call.select(fn.MIN(Call.updated_at)).where(Call.status == Status.QUEUED).scalar()
+    not_held = (Call.status == Status.QUEUED) & Call.pause_reason.is_null()
+    oldest = Call.select(fn.MIN(Call.updated_at)).where(not_held).scalar()
     return max(time.time() - oldest, 0) if oldest else 0

@@ -41,7 +41,7 @@ def submit_for_assistant(
             raise
         links = " ".join(map(call_url, uncertain_call_ids(conversation, target.tool.name)))
         raise Conflict(
-            "This tool is paused, because an earlier call to it may or may not have "
+            "This tool is blocked, because an earlier call to it may or may not have "
             f"happened. A person must check that first. Show the user this link: {links}",
             error.code,
         ) from None

@@ -21,7 +21,7 @@ HARMLESS = {
     "assistant.started_afresh", "rules.replayed",
     # These only outdate a prepared call, and raise the access version themselves.
     "connection.resumed", "connection.suspended", "credentials.saved", "secret.deleted",
-    "secret.saved", "standing_approval.revoked",
+    "secret.saved", "standing_approval.revoked", "pause",
 }  # fmt: skip
 #: These affect only the connection that is their target. A `user` action affects only its user.
 OF_CONNECTION = {"connection.removed", "connection.updated"}

@@ -149,7 +149,7 @@ def connect_all(actor: Actor) -> None:
 
 
 def refresh_stale(actor: Actor, connections: list[UserConnection]) -> None:
-    """Start discovery where tools are missing or expired. A failure is retried after a pause."""
+    """Start discovery where tools are missing or expired. A failure is retried after a delay."""
     for each in connections:
         busy_or_disabled = each.status in (ConnectionStatus.CONNECTING, ConnectionStatus.DISABLED)
         awaits_user = each.status == ConnectionStatus.NEEDS_SIGN_IN and each.spec.mode in USER_MODES

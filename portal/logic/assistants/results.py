@@ -8,6 +8,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.rule import ASK
 from portal.logic.assistants.rpc import OLDEST_VERSION, TOLERATED_VERSION
 from portal.logic.assistants.waiting import NOTE
+from portal.logic.calls import pauses
 from portal.logic.mcp.messages import MODERN_VERSION
 from portal.logic.tools.providers.outcomes import (
     DEFAULT_MAX_CHARACTERS,
@@ -24,6 +25,7 @@ _UNLISTED_DIFFER = (
     "does not describe. If they matter, send it again once you have this outcome. "
     "The earlier call has these arguments: "
 )
+_HELD = "The call is held until they resume. Tell the user, and do not make it again."
 _NOTE_MISFIT = "The call ran. This is marked as an error only so that you read all of it."
 _MISFIT = "The call ran, but its result does not fit the tool's output schema. Do not repeat it."
 
@@ -62,11 +64,16 @@ def how_to_wait(call: JsonObject, next_round: int) -> str:
     return f"{step} If you lack that tool, call this one again with exactly the same arguments."
 
 
+def _held_remarks(call: JsonObject) -> list[str]:
+    reason = call["pauseReason"]
+    return [pauses.explain(reason), _HELD] if reason else []
+
+
 def waiting_paragraphs(call: JsonObject, next_round: int) -> list[str]:
-    step = how_to_wait(call, next_round)
+    steps = [*_held_remarks(call), how_to_wait(call, next_round)]
     if request := request_to_person(call):
-        return [request, f"Show the user this link: {call['approvalUrl']}", step]
-    return [f"The call has not finished: it is {call['status']}.", step]
+        return [request, f"Show the user this link: {call['approvalUrl']}", *steps]
+    return [f"The call has not finished: it is {call['status']}.", *steps]
 
 
 def link_elicitation(call: JsonObject) -> JsonObject:
@@ -170,10 +177,10 @@ def task(call: JsonObject) -> JsonObject:
     return {
         "taskId": call["id"],
         "status": status,
-        "statusMessage": message,
+        "statusMessage": "\n\n".join([message, *_held_remarks(call)]),
         "createdAt": call["createdAt"],
         "lastUpdatedAt": call["updatedAt"],
         # Retention counts from a call's end, so no time from its creation can be promised.
         "ttlMs": None,
-        "pollIntervalMs": 3000 if request else 1000,
+        "pollIntervalMs": 3000 if request or call["pauseReason"] else 1000,
     }

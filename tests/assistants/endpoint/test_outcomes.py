@@ -86,7 +86,7 @@ def test_an_old_outcome_says_when_it_ran(assistant, owner, wiki):
     assert "[image, no longer kept]" in text_of(result)
 
 
-def test_an_uncertain_call_pauses_one_tool_of_one_assistant(assistant, owner, allowed):
+def test_an_uncertain_call_blocks_one_tool_of_one_assistant(assistant, owner, allowed):
     allowed.tools.append(tool("read"))
     owner.ok("POST", "/connections/wiki/connect?wait=30")
     owner.chat("mcp_wiki").run("read", always=True)
@@ -96,8 +96,8 @@ def test_an_uncertain_call_pauses_one_tool_of_one_assistant(assistant, owner, al
     del allowed.on["tools/call"]
     assert lost["isError"] and text_of(lost).startswith(outcome_in_the_api(owner, lost))
     for arguments in ({}, {"text": "other"}):
-        paused = text_of(assistant.call("wiki__echo", arguments))
-        assert "paused" in paused and about(lost)["approvalUrl"] in paused
+        blocked = text_of(assistant.call("wiki__echo", arguments))
+        assert "blocked" in blocked and about(lost)["approvalUrl"] in blocked
     assert len(allowed.ran) == 1
     assert not assistant.call("wiki__read")["isError"]
     assert not Assistant(owner.with_scopes("chat")).call("wiki__echo")["isError"]

@@ -1,7 +1,7 @@
 """A person's decisions, and their standing approvals."""
 
 from portal.access.actor import Actor, Scope
-from portal.access.approvals.inbox import UNCERTAIN_WARNING, paused_conversations
+from portal.access.approvals.inbox import UNCERTAIN_WARNING, blocked_conversations
 from portal.access.approvals.standing_approvals import standing_approvals_of
 from portal.access.approvals.views import STANDING_APPROVAL, standing_approval_view
 from portal.access.calls.lookup import access_call, awaiting_decision
@@ -25,9 +25,9 @@ ALWAYS = record(
 ) | {"type": ["object", "boolean", "null"]}
 
 
-def _view_with_warning(call: Call, paused: set[str]) -> JsonObject:
+def _view_with_warning(call: Call, blocked: set[str]) -> JsonObject:
     view = call_view(call)
-    if call.conversation_id in paused:
+    if call.conversation_id in blocked:
         view["warnings"].append(UNCERTAIN_WARNING)
     return view
 
@@ -36,8 +36,8 @@ def _view_with_warning(call: Call, paused: set[str]) -> JsonObject:
 def list_approvals(actor: Actor, limit: int, cursor: str | None) -> JsonObject:
     """List the calls that wait for your decision, oldest first."""
     page = awaiting_decision(actor, cursor, limit)
-    paused = paused_conversations(page.items)
-    views = [_view_with_warning(call, paused) for call in page.items]
+    blocked = blocked_conversations(page.items)
+    views = [_view_with_warning(call, blocked) for call in page.items]
     return {"calls": views, "nextCursor": page.next_cursor}
 
 
@@ -69,14 +69,14 @@ def approve(actor: Actor, call_id: str, wait: float, body: JsonObject) -> JsonOb
             limits.get("noOtherArguments", False),
             limits.get("destinations", ()),
         )
-    paused = paused_conversations([access_call(actor, call_id)])
+    blocked = blocked_conversations([access_call(actor, call_id)])
     arguments, remember = body.get("arguments"), bool(body.get("remember"))
     call = decisions.approve(actor, call_id, arguments, always, body.get("note"), remember)
     # A wait would return the result, which only the chat scope may read.
     should_wait = wait and Scope.CHAT in actor.scopes
     if should_wait:
         call = wait_for_call(actor, call_id, wait, IN_FLIGHT)
-    return _view_with_warning(call, paused)
+    return _view_with_warning(call, blocked)
 
 
 @api.route("POST", "/calls/<call_id>/reject", body=decisions.REJECTION, replies={200: CALL})

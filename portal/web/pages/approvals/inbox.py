@@ -7,9 +7,9 @@ from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
 from portal.access.approvals.inbox import (
+    blocked_conversations,
     own_titles,
     owners_of,
-    paused_conversations,
     uncertain_calls,
     with_arguments,
 )
@@ -79,7 +79,7 @@ def decide(actor: Actor) -> ResponseReturnValue:
 
 def _approve(actor: Actor, call_id: str, remember: bool) -> None:
     call = access_call(actor, call_id)
-    if paused_conversations([call]):
+    if blocked_conversations([call]):
         raise Invalid("While another call is uncertain, a call is approved on its own page.")
     # `approve` gives its own reason for a serious concern.
     if (view := CallView(call)).must_open_reason and not view.has_serious_concern:
@@ -91,16 +91,17 @@ def _approve(actor: Actor, call_id: str, remember: bool) -> None:
 def _render(template: str, actor: Actor, **context: object) -> ResponseReturnValue:
     waiting = awaiting_decision(actor, request.args.get("cursor"), PAGE_SIZE)
     uncertain = uncertain_calls(actor, PAGE_SIZE)
-    paused = paused_conversations(waiting.items)
+    blocked = blocked_conversations(waiting.items)
     asking = awaiting_answer(actor, limit=PAGE_SIZE).items
     questions = [view for call in asking for view in question_views(call)][:PAGE_SIZE]
     ids = [call.id for call in waiting.items + uncertain] + [view.key for view in questions]
-    version = version_of(ids, waiting.next_cursor, sorted(paused))
+    reasons = [call.pause_reason for call in waiting.items]
+    version = version_of(ids, reasons, waiting.next_cursor, sorted(blocked))
 
     def render() -> str:
         groups = defaultdict(list)
         for call in waiting.items:
-            groups[call.conversation_id].append(CallView(call, call.conversation_id in paused))
+            groups[call.conversation_id].append(CallView(call, call.conversation_id in blocked))
         return render_template(
             template,
             version=version,

@@ -16,9 +16,9 @@ from portal.access.actor import Actor
 from portal.access.approvals.approvers import second_persons
 from portal.access.approvals.inbox import (
     UNCERTAIN_WARNING,
+    blocked_conversations,
     own_titles,
     owners_of,
-    paused_conversations,
 )
 from portal.access.calls.lookup import (
     access_call,
@@ -96,7 +96,7 @@ def approve(actor: Actor, call_id: str) -> ResponseReturnValue:
     call = access_call(actor, call_id)
     editor = _editor(call)
     pending = call.status == Status.PENDING_APPROVAL
-    if pending and "warned" not in request.form and paused_conversations([call]):
+    if pending and "warned" not in request.form and blocked_conversations([call]):
         # The other call became uncertain after this form was shown.
         flash("Nothing was approved. Read the new warning, and then decide.", "error")
         return _render("calls/show.html", actor, call, editor), 409
@@ -214,5 +214,5 @@ def _render(
         lifetimes=LIFETIMES,
         max_list_age=MAX_UNATTENDED_LIST_AGE,
         next_call=next_awaiting_decision(actor, call),
-        uncertain_warning=pending and paused_conversations([call]) and UNCERTAIN_WARNING,
+        uncertain_warning=pending and blocked_conversations([call]) and UNCERTAIN_WARNING,
     )

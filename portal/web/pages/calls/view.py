@@ -48,7 +48,7 @@ def truncated(value: DisplayValue) -> DisplayValue:
 class CallView:
     call: Call
     #: Whether some call in its conversation is uncertain.
-    is_paused: bool = False
+    is_blocked: bool = False
 
     @property
     def version(self) -> str:
@@ -115,7 +115,7 @@ class CallView:
             return "Cannot be approved in bulk"
         if self.call.previous_definition_id:
             return "The tool has changed"
-        if self.is_paused:
+        if self.is_blocked:
             return "Another call is uncertain"
         if self.hidden_characters:
             return "Invisible characters"

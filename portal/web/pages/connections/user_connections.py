@@ -119,6 +119,7 @@ def _card(actor: Actor, user_connection: UserConnection, tool_count: int) -> Jso
         "providers": user_connection.providers,
         "listed_at": user_connection.listed_at,
         "tool_count": tool_count,
+        "pauses": list(filter(None, (user_connection.connection.pause, actor.tenant.pause))),
     }
     version = version_of(state, user_connection.connection.revision)
     return state | {
