@@ -21,6 +21,7 @@ from tests.faults import revocations
 from tests.faults.storm_checks import broken_promises, portal_record, reached_another_user
 from tests.faults.storm_clients import ApiClient, McpClient
 from tests.faults.storm_memory import watch_memory
+from tests.faults.storm_pauses import Pauser, replay_pauses
 from tests.faults.storm_servers import StormServer
 from tests.support.cluster import OPEN, Cluster, status_of
 from tests.support.programs import Postgres, eventually
@@ -28,7 +29,7 @@ from tests.support.remote import LEGACY, MODERN
 
 TENANTS = ("north", "south")
 USERS = [f"{tenant}/{name}" for tenant in TENANTS for name in ("owner", "teammate")]
-# For each user and server. A second assistant would share the first one's token, and its pauses.
+# For each user and server. A second assistant would share the first one's token, and its blocks.
 CLIENTS = (ApiClient, ApiClient, McpClient)
 # These call in a third tenant, whose permissions keep being revoked.
 REVOKED_CLIENTS = 8
@@ -43,6 +44,7 @@ class Report:
     statuses: Counter
     faults: Counter
     revocations: Counter
+    pauses: Counter
     replies: Counter
     did: Counter
     memory: str
@@ -59,6 +61,7 @@ class Report:
             f"{self.through_mcp} of them through /mcp; the clients made {listed(self.did)}",
             f"{self.faults.total()} faults: {listed(self.faults)}",
             f"{self.revocations.total()} revocations: {listed(self.revocations)}",
+            listed(self.pauses),
             f"{self.open_in_snapshot} calls became uncertain in the unannounced restore",
             f"replies by HTTP status: {dict(sorted(self.replies.items()))}",
             f"resident memory in MiB (web 1 and worker 1 are never killed):\n{self.memory}",
@@ -167,6 +170,15 @@ def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0,
         users = add_users(cluster, servers)
         cluster.run(webs, workers)
         revoker = revocations.Revoker(cluster, modern.url, seed)
+        pausers = [
+            Pauser(cluster, TENANTS[0], "/admin", seed),
+            Pauser(
+                cluster,
+                revocations.TENANT,
+                f"/admin/connections/{revocations.CONNECTION}",
+                seed + 1,
+            ),
+        ]
         clients = make_clients(users, revoker.users, servers, cluster.webs, stop)
         injector = FaultInjector(cluster, postgres, (modern, legacy), seed, longest_freeze)
 
@@ -176,6 +188,7 @@ def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0,
         began, running = time.monotonic(), [pool.submit(client.run) for client in clients]
         numbers = {client.user: client.number for client in clients}
         running += [pool.submit(revoker.run, user, numbers[user], stop) for user in revoker.users]
+        running += [pool.submit(pauser.run, stop) for pauser in pausers]
         memory = pool.submit(watch_memory, cluster, count_accepted, stop)
         try:
             injector.run(count_accepted, calls, calls_between)
@@ -192,9 +205,12 @@ def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0,
             return all(status_of(f"{web.url}/readyz") == 200 for web in cluster.webs)
 
         eventually(all_ready, 90)
+        for pauser in pausers:
+            pauser.finish()
         eventually(revoker.restore_all, 90, ignoring=[revocations.Unavailable])
         record = portal_record(users + revoker.users)
         audit_log = revoker.audit_log()
+        pauses, broken_by_pauses = replay_pauses(pauser.audit_log() for pauser in pausers)
 
         # Unannounced, and under running processes. The calls that were open in it have since run.
         postgres.restore_snapshot(as_replica=seed % 2 == 0)
@@ -205,6 +221,7 @@ def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0,
         "started without permission": revocations.started_without_permission(
             audit_log, revoker.tokens_of_calls
         ),
+        **broken_by_pauses,
         "ended for no restore": [label for label, call in record.items() if call["restored"]],
         "left open by the restore": [
             label for label, call in restored.items() if call["status"] in OPEN
@@ -218,6 +235,7 @@ def storm(folder, postgres, calls, seed, calls_between=100, longest_freeze=15.0,
         statuses=Counter(record[label]["status"] for label in accepted if label in record),
         faults=injector.injected,
         revocations=revocations.count_revocations(audit_log),
+        pauses=pauses,
         replies=sum((client.replies for client in clients), Counter()),
         did=sum((client.did for client in clients), Counter()),
         memory=memory.result(),

@@ -102,7 +102,7 @@ class ApiClient(Client):
             for label, alias in calls:
                 body = {"tool": alias, "arguments": {"text": label}}
                 reply = self._post_with_retries(path, body, {"Idempotency-Key": label})
-                # An uncertain call has paused the conversation, or it is time to stop.
+                # An uncertain call has blocked the conversation, or it is time to stop.
                 if not reply:
                     break
                 self._follow(label, reply.json())
@@ -120,7 +120,8 @@ class ApiClient(Client):
     def _post_with_retries(self, path, body, headers=None):
         while not self._stop.is_set():
             reply = self._try("POST", path, body, headers)
-            if reply is not None and (reply.ok or reply.status_code == 409):
+            refused = reply is not None and reply.status_code == 409
+            if reply or (refused and reply.json()["error"]["code"] != "paused"):
                 return reply
             self._fail_over()
         return None
@@ -168,7 +169,7 @@ class McpClient(Client):
             # A warning, as of a new session, comes first.
             self._check(label, result["content"][-1]["text"])
             return True
-        # These are uncertain calls, which pause the connection.
+        # These are uncertain calls, which block the tool.
         for call_id in re.findall(r"/calls/(\w+)", text_of(result)):
             self._try("POST", f"/calls/{call_id}/acknowledge", {})
         return True

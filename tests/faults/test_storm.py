@@ -7,6 +7,7 @@ import pytest
 from tests.faults.revocations import REVOKING, ROLE, started_without_permission
 from tests.faults.storm import storm
 from tests.faults.storm_checks import broken_promises, reached_another_user
+from tests.faults.storm_pauses import replay_pauses
 from tests.support.programs import Postgres
 
 
@@ -20,6 +21,7 @@ def test_a_short_storm_breaks_no_promise(tmp_path):
     assert report.did["calls to ask"] > 0 and report.did["calls to task"] > 0
     assert report.revocations.total() > 0
     assert report.revocations["token.revoked"] > 0 and report.open_in_snapshot > 0
+    assert report.pauses["tenant pauses"] > 0 and report.pauses["connection pauses"] > 0
     assert 500 not in report.replies
 
 
@@ -42,6 +44,26 @@ def test_the_check_notices_each_broken_promise():
         "reported as not sent that ran": ["denied", "unknown"],
         "given a wrong answer": ["mixed"],
     }
+
+
+def test_the_check_notices_a_call_that_a_pause_let_start_or_ended():
+    def entry(action, target_id="tenant", **details):
+        return {"action": action, "targetId": target_id, "details": details}
+
+    log = [
+        *(entry("call.queued", each) for each in ("early", "late", "failed", "held")),
+        entry("call.running", "early"),
+        entry("pause.started", of="tenant"),
+        entry("call.running", "late"),
+        entry("call.resumed", "early"),
+        entry("call.failed", "failed", error="paused"),
+        entry("pause.ended"),
+        entry("call.running", "held"),
+    ]
+    assert replay_pauses([log]) == (
+        {"tenant pauses": 1, "held calls that then ran": 1},
+        {"started during a pause": ["late", "early"], "ended by a pause": ["failed"]},
+    )
 
 
 def test_the_check_notices_a_result_that_reached_another_user():
