@@ -16,6 +16,7 @@ class Scope(StrEnum):
     CONNECTIONS = "connections"
     ADMIN = "admin"
     AUDIT = "audit"
+    AUDIT_LOG = "audit_log"
     SCIM = "scim"
 
 

@@ -2,12 +2,12 @@
 
 import time
 
-from peewee import DoubleField, ForeignKeyField, TextField
+from peewee import BigIntegerField, DoubleField, ForeignKeyField, TextField
 
 from portal.models.base import Row
 from portal.models.encrypted import EncryptedField
 from portal.models.json_field import JsonField
-from portal.models.people import Tenant
+from portal.models.people import Tenant, TenantRow
 
 
 class AuditEntry(Row):
@@ -23,9 +23,19 @@ class AuditEntry(Row):
     target_id = TextField(null=True, index=True)
     outcome = TextField(default="ok")
     details = JsonField(empty=dict)
+    # A worker sets these after the commit. From then on, any change fails verification.
+    seq = BigIntegerField(null=True)  # its place in the tenant's chain
+    seal = TextField(null=True)
+    sealed_at = DoubleField(null=True)
 
     class Meta:
-        indexes = ((("tenant", "id"), False),)
+        indexes = ((("tenant", "id"), False), (("tenant", "seq", "id"), False))
+
+
+class AuditChain(TenantRow):
+    """Its id is the tenant's."""
+
+    state = EncryptedField()  # JSON: a `portal.logic.audit.chain.Chain`
 
 
 class Evidence(Row):

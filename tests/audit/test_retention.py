@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from portal.actions.audit import retention
+from portal.actions.audit import retention, sealing
 from portal.actions.tools import unused_definitions
 from portal.base.database import database, transaction
 from portal.base.modules import import_all
@@ -70,6 +70,7 @@ def test_open_and_uncertain_calls_stay_with_their_events_and_audit_rows(
     worker.stop()
     owner.decide(queued, "approve")
 
+    sealing.seal_batch(owner.user.tenant_id)
     assert expire(Call, days=29) == expire(AuditEntry, days=29) == 0
     expire(Call, days=31)
     expire(AuditEntry, days=31)

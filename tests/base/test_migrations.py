@@ -69,7 +69,8 @@ def attach_empty(request, tmp_path):
                 created = server.new_database()
                 stack.callback(server.drop_database, created)
                 url = server.url(created)
-            settings.use(settings.Settings(database_url=url, redis_url=f"unix://{tmp_path}/redis"))
+            stores = {"database_url": url, "redis_url": f"unix://{tmp_path}/redis"}
+            settings.use(settings.Settings(data_dir=str(tmp_path), **stores))
             attach()
             stack.callback(database.obj.close_all)
 

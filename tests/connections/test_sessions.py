@@ -69,7 +69,7 @@ def test_it_is_encrypted_and_survives_key_rotation(owner, remote):
     (session,) = remote.sessions
     assert session not in str([*McpSession.select().tuples(), *Secret.select().tuples()])
     keys.add_to_file()
-    assert rotate_keys() == {"rotated": 1}
+    assert rotate_keys() == {"rotated": 2}  # with the audit chain
     other_worker()
     chat.run()
     assert sessions_called(remote) == [session]

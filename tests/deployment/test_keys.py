@@ -14,7 +14,9 @@ def test_keys_rotate_while_it_runs_and_a_lost_key_is_named(installation, serve):
     new, _ = file.read_text().split()
     assert file.stat().st_mode & 0o777 == 0o600
     assert chat.run()["status"] == "completed"
-    assert installation.cli("keys", "rotate").startswith("1 re-encrypted")
+    # The second is the audit chain, unless a worker has saved it under the new key already.
+    rotated = installation.cli("keys", "rotate")
+    assert rotated.startswith(("2 re-encrypted, 0 already", "1 re-encrypted, 1 already"))
     file.write_text(new)
     assert chat.run()["status"] == "completed"
 

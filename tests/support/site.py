@@ -10,6 +10,7 @@ from werkzeug.datastructures import MultiDict
 
 from portal.access.actor import load_actor
 from portal.actions.audit import COMMAND_LINE
+from portal.actions.audit.sealing import start_chain
 from portal.actions.connections import connection_store
 from portal.actions.sign_in.tokens import create_token
 from portal.base import settings as configuration
@@ -99,7 +100,10 @@ class Site:
         self.on_configure()
 
     def tenant(self, slug="acme"):
-        return Tenant.get_or_create(slug=slug, defaults={"name": slug.title()})[0]
+        tenant, is_new = Tenant.get_or_create(slug=slug, defaults={"name": slug.title()})
+        if is_new:
+            start_chain(tenant)
+        return tenant
 
     def person(self, email, tenant="acme", roles=(), scopes=None, **columns):
         """`columns` are the user's, such as `is_admin=True`."""

@@ -21,6 +21,7 @@ from portal.base.database import database, tuples
 from portal.base.errors import Forbidden
 from portal.base.ids import first_id_at, rfc3339
 from portal.base.jsontext import JsonObject
+from portal.logic.audit.chain import published
 from portal.models.audit import AuditEntry
 
 WINDOW = 50_000
@@ -32,8 +33,10 @@ CALL_KINDS = ("call", "question", "task")
 _PROBE_STEPS = ("connection.probe_started", "connection.probed")
 _ENTRIES_PER_ROW = 5
 _AFTER_EVERY_ID = "f" * 40
-_COLUMNS = ("id", "at", "actor", "action", "target", "target_id", "outcome")
-_FIELDS = [getattr(AuditEntry, name) for name in _COLUMNS]
+_COLUMNS = (
+    "id", "at", "actor", "action", "target", "target_id", "outcome", "seq", "seal", "sealed_at",
+)  # fmt: skip
+FIELDS = [getattr(AuditEntry, name) for name in _COLUMNS]
 
 
 def actions_in_log(tenant_id: str) -> list[str]:
@@ -99,7 +102,7 @@ class Search:
         for _ in range(max(windows_per_range, 1)):
             window_start = self._window_start(before)
             for index_range in self._index_ranges:
-                found = AuditEntry.select(*_FIELDS)
+                found = AuditEntry.select(*FIELDS)
                 within = (index_range, AuditEntry.id >= window_start, AuditEntry.id < before)
                 found = found.where(*within, *self._conditions).order_by(AuditEntry.id.desc())
                 rows += tuples(found.limit(limit + 1))
@@ -137,12 +140,14 @@ class Search:
         matched = reduce(operator.or_, self._index_ranges)
         was_shown = reduce(operator.and_, self._conditions, earlier & matched)
         # The only condition, so that no database prefers another index.
-        query = AuditEntry.select(AuditEntry.tenant, was_shown, *_FIELDS).where(
+        query = AuditEntry.select(AuditEntry.tenant, was_shown, *FIELDS).where(
             AuditEntry.target_id.in_(list(target_ids))
         )
         own = sorted((row, hit) for tenant, hit, *row in tuples(query) if tenant == self._tenant_id)
         steps, shown = defaultdict(list), set()
-        for entry, (_, hit) in zip(self._views([row for row, _ in own]), own, strict=True):
+        for entry, (_, hit) in zip(
+            views(self._tenant_id, [row for row, _ in own]), own, strict=True
+        ):
             if _is_step(entry):
                 steps[entry["targetId"]].append(entry)
                 if hit:
@@ -153,7 +158,7 @@ class Search:
         # Details hold no arguments or results, so a whole page is measured in one query.
         count = count_that_fit([row[0] for row in rows[:limit]], [AuditEntry.details], limit)
         cursor = rows[count - 1][0] if count < len(rows) else scanned_to
-        return Page(self._views(rows[:count]), cursor)
+        return Page(views(self._tenant_id, rows[:count]), cursor)
 
     def _window_start(self, before: str) -> str:
         """The oldest id of the next window. Without conditions, the page's limit bounds it."""
@@ -166,29 +171,30 @@ class Search:
             starts += [key for (key,) in tuples(edge)]
         return max(starts)
 
-    def _views(self, rows: list[Any]) -> list[JsonObject]:
-        listed = AuditEntry.id.in_([row[0] for row in rows])
-        stored = dict(tuples(AuditEntry.select(AuditEntry.id, AuditEntry.details).where(listed)))
-        details = [jsontext.loads(stored.get(row[0]) or "{}") for row in rows]
-        emails = addresses_of(
-            self._tenant_id, {each["userId"] for each in details if "userId" in each}
-        )
-        return [
-            {
-                "id": key,
-                "at": rfc3339(at),
-                "actor": actor,
-                "user": emails.get(entry_details.get("userId")),
-                "action": action,
-                "target": target,
-                "targetId": target_id,
-                "outcome": outcome,
-                "details": entry_details,
-            }
-            for (key, at, actor, action, target, target_id, outcome), entry_details in zip(
-                rows, details, strict=True
-            )
-        ]
+
+def views(tenant_id: str, rows: list[Any]) -> list[JsonObject]:
+    """Entries as the API gives them, from rows of `FIELDS`."""
+    listed = AuditEntry.id.in_([row[0] for row in rows])
+    stored = dict(tuples(AuditEntry.select(AuditEntry.id, AuditEntry.details).where(listed)))
+    details = {row[0]: jsontext.loads(stored.get(row[0]) or "{}") for row in rows}
+    user_ids = {each["userId"] for each in details.values() if "userId" in each}
+    emails = addresses_of(tenant_id, user_ids)
+    return [
+        {
+            "id": key,
+            "at": rfc3339(at),
+            "actor": actor,
+            "user": emails.get(details[key].get("userId")),
+            "action": action,
+            "target": target,
+            "targetId": target_id,
+            "outcome": outcome,
+            "details": details[key],
+            "seal": seal and published(seq, seal),
+            "sealedAt": rfc3339(sealed_at),
+        }
+        for key, at, actor, action, target, target_id, outcome, seq, seal, sealed_at in rows
+    ]
 
 
 def export_page(admin: Actor, filters: JsonObject, cursor: str | None) -> Page[JsonObject]:

@@ -44,7 +44,7 @@ def authenticate(secret: str, named_user: str | None) -> tuple[Actor, ApiToken]:
     actor.token_id, actor.scopes = token.id, frozenset(token.scopes.split())
     actor.tools = token_tools(actor, ApiToken.selection.text(token))
     if not actor.is_admin or actor.application:
-        actor.scopes -= {Scope.ADMIN, Scope.SCIM}
+        actor.scopes -= {Scope.ADMIN, Scope.AUDIT_LOG, Scope.SCIM}
     if not actor.user.is_auditor or actor.application:
         actor.scopes -= {Scope.AUDIT}
     return actor, token

@@ -9,6 +9,7 @@ from portal.access.notifications.channels import MAILED_LINK
 from portal.actions import audit
 from portal.actions.assistants.grants import revoke_grant
 from portal.actions.audit.retention import Retention, calls_retention
+from portal.actions.audit.sealing import AuditRetention
 from portal.actions.form_receipts import RECEIPT_SECONDS
 from portal.base.ids import first_id_at
 from portal.base.settings import DAY, settings
@@ -116,5 +117,5 @@ RETAINED_TABLES = (
     # These can take long, so they come last.
     Retention("media", Media, _old_media),
     calls_retention(_old_calls),
-    Retention("audit", AuditEntry, _old_audit_entries),
+    AuditRetention("audit", AuditEntry, _old_audit_entries),
 )

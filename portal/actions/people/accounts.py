@@ -7,6 +7,7 @@ from portal.access.people.identities import names_of
 from portal.access.sign_in.policy import require_passwords_allowed
 from portal.actions import audit
 from portal.actions.audit import evidence
+from portal.actions.audit.sealing import start_chain
 from portal.actions.batches import delete_in_batches
 from portal.actions.people.authorization import (
     admin_transaction,
@@ -53,6 +54,7 @@ def add_tenant(by: Principal, slug: str, name: str = "", reuse_slug: bool = Fals
                 "secrets. Choose another, or remove those and use `tenant add --reuse-slug`.",
             )
         tenant: Tenant = Tenant.create(slug=slug, name=name or slug)
+        start_chain(tenant)
         audit.record(tenant.id, by, "tenant.created", slug, tenant.id)
     return tenant
 

@@ -9,7 +9,10 @@ from portal.base import jsontext
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import invalid_field
 
-COLUMNS = ("id", "at", "actor", "user", "action", "target", "targetId", "outcome", "details")
+COLUMNS = (
+    "id", "at", "actor", "user", "action", "target", "targetId", "outcome", "details", "seal",
+    "sealedAt",
+)  # fmt: skip
 EVIDENCE_COLUMNS = (
     "callId",
     "createdAt",

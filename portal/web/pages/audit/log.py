@@ -8,8 +8,10 @@ from flask import Response, render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
+from portal.access.audit.chain import read_chain
 from portal.access.audit.log import CALL_KINDS, Search, actions_in_log
-from portal.base.errors import Invalid
+from portal.base.errors import Invalid, Misconfigured
+from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.conditions import conditions_of
 from portal.logic.approvals.argument_rules.rule import parse_rules
 from portal.logic.calls.states import outcome_of
@@ -17,6 +19,16 @@ from portal.web.api.audit.searches import LOG_FILTERS, export_log, read_filters,
 from portal.web.pages.routing import Permission, page
 
 PAGE_SIZE = 50
+
+
+def _last_verification(tenant_id: str) -> JsonObject:
+    """Only these fields, since the chain also has its key."""
+    try:
+        sealed = read_chain(tenant_id)
+    except Misconfigured as error:
+        return {"at": None, "faults": [error.message]}
+    since = sealed.started_at
+    return {"at": sealed.verified_at, "faults": sealed.faults, "late": sealed.late, "since": since}
 
 
 @page("/admin/audit", Permission.ADMIN)
@@ -28,6 +40,7 @@ def index(actor: Actor) -> ResponseReturnValue:
         filters=typed_filters(request.args, LOG_FILTERS),
         actions=actions_in_log(actor.tenant.id),
         cursor=cursor,
+        verified=_last_verification(actor.tenant.id),
         call_kinds=CALL_KINDS,
         parse_rules=parse_rules,
         conditions_of=conditions_of,
