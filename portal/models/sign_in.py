@@ -97,5 +97,9 @@ class SsoAttempt(TenantRow):
     cause = TextField(null=True)  # of the error: a `Cause`
     user = ForeignKeyField(User, null=True, on_delete="CASCADE", backref="+")
     user_id: str | None
-    address = TextField(null=True)  # the browser's IP address IP address
+    address = TextField(null=True)  # the browser's IP address
+    begun_at = DoubleField(null=True)
+    authenticated_at = DoubleField(null=True)  # the provider's `auth_time`
+    # If a signed-in `user` is proving who they are, the fields that carry their encrypted form.
+    carried = JsonField(null=True)
     expires_at = DoubleField(index=True)

@@ -6,6 +6,7 @@ So the client, the redirect URI, PKCE and the nonce are checked by code that is 
 import json
 import secrets
 import threading
+import time
 from dataclasses import dataclass
 
 import flask
@@ -65,7 +66,7 @@ class Code(AuthorizationCodeMixin):
         return self.asked["nonce"]
 
     def get_auth_time(self):
-        return None
+        return self.user.get("auth_time", int(time.time()))
 
 
 class Grant(AuthorizationCodeGrant):

@@ -60,17 +60,22 @@ def set_password(by: Principal, user: User, password: str) -> None:
     store_password(by, user, hash_for(user, password), keep_tokens=True)
 
 
+def check_own_password(actor: Actor, current: str, client_ip: str | None) -> None:
+    """Guesses share sign-in's rate limit."""
+    stored, limits = actor.user.password_hash, password_limits(actor.email, client_ip)
+    rate_limits.count_attempt(limits)
+    if not passwords.matching(current, [stored] if stored else []):
+        raise invalid_field("current", "This is not your current password.")
+    rate_limits.refund_attempt(limits)
+
+
 def change_password(
     actor: Actor, current: str, password: str, client_ip: str | None, keep_tokens: bool
 ) -> None:
-    """Change the actor's own password. Guesses at the current one share sign-in's rate limit."""
-    user, limits = actor.user, password_limits(actor.email, client_ip)
+    user = actor.user
     require_passwords_allowed(user.id)
     check_password(password, user.email, actor.tenant.name, actor.tenant.slug)
-    rate_limits.count_attempt(limits)
-    if not passwords.matching(current, [user.password_hash] if user.password_hash else []):
-        raise invalid_field("current", "This is not your current password.")
-    rate_limits.refund_attempt(limits)
+    check_own_password(actor, current, client_ip)
     new_hash = hash_for(user, password)
     with transaction():
         _lock_if_session_valid(user)

@@ -26,7 +26,7 @@ from portal.base.queue.long_polls import wait_for
 from portal.logic.sign_in.sso import AuthorizationRequest
 from portal.logic.sign_in.sso_claims import Identity
 from portal.logic.sign_in.sso_refusals import Cause, Refused, expired
-from portal.models.sign_in import SsoAttempt, SsoProvider
+from portal.models.sign_in import SsoAttempt, SsoIdentity, SsoProvider
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,12 @@ REDEEM_JOB = "worker.jobs.sign_in.sso.redeem_code"
 # How long a person has at the provider, and then how long a worker has.
 PROVIDER_SECONDS = 15 * 60
 ATTEMPT_SECONDS = 120
+# Longer, since the form that it carries ends with it.
+REAUTHENTICATION_SECONDS = 3600
+UNFINISHED_REAUTHENTICATIONS = 30
+# How far the provider's clock may be behind.
+CLOCK_SKEW = 60
+WAIT_SECONDS = 25
 # Each is a row that anyone can add. A whole office may share one address.
 UNFINISHED_FROM_NETWORK = 3000
 MAX_CODE_LENGTH = 8000
@@ -48,7 +54,7 @@ def _start_limits(client_ip: str | None) -> rate_limits.Limits:
 
 
 def begin_attempt(
-    provider: SsoProvider, next_path: str, client_ip: str | None
+    provider: SsoProvider, client_ip: str | None, seconds: int = PROVIDER_SECONDS, **fields: object
 ) -> AuthorizationRequest:
     rate_limits.count_attempt(_start_limits(client_ip))
     auth_request = AuthorizationRequest()
@@ -58,11 +64,37 @@ def begin_attempt(
             tenant=provider.tenant_id,
             status="begun",
             revision=provider.revision,
-            next_path=next_path,
             address=client_ip,
-            expires_at=time.time() + PROVIDER_SECONDS,
+            begun_at=time.time(),
+            expires_at=time.time() + seconds,
+            **fields,
         )
     return auth_request
+
+
+def _reauthentication_limits(actor: Actor) -> rate_limits.Limits:
+    return {f"sso begun by {actor.user.id}": UNFINISHED_REAUTHENTICATIONS}
+
+
+def begin_reauthentication(
+    actor: Actor, provider: SsoProvider, carried: JsonObject, client_ip: str | None
+) -> AuthorizationRequest:
+    """An attempt that signs nobody in. It proves who `actor` is, for `carried["purpose"]`."""
+    rate_limits.count_attempt(_reauthentication_limits(actor))
+    fields = {"user": actor.user.id, "carried": carried}
+    return begin_attempt(provider, client_ip, REAUTHENTICATION_SECONDS, **fields)
+
+
+def use_reauthentication(actor: Actor, state: str, purpose: str) -> None:
+    """Raise unless the provider has just confirmed the actor for this purpose. It works once."""
+    attempt = _unexpired_attempt(token_digest(state))
+    if not (attempt and attempt.carried and attempt.user_id == actor.user.id):
+        raise expired()
+    if attempt.carried["purpose"] != purpose:
+        raise expired()
+    if wait_for_sign_in(attempt, WAIT_SECONDS) is None:
+        raise _no_worker()
+    rate_limits.refund_attempt(_reauthentication_limits(actor))
 
 
 def attempt_of(auth_request: AuthorizationRequest) -> SsoAttempt:
@@ -79,6 +111,9 @@ def submit_callback(
     try:
         code = _code_in(params, provider_for(attempt))
     except Refused as refusal:
+        if attempt.carried:  # Its form is shown again, with the cause.
+            fail_attempt(attempt, refusal)
+            return
         _record_refusal(attempt, refusal)
         raise
     queued = SsoAttempt.update(status="queued", expires_at=time.time() + ATTEMPT_SECONDS)
@@ -165,18 +200,37 @@ def complete_attempt(attempt: SsoAttempt, identity: Identity) -> None:
     try:
         with transaction():
             lock_people()
-            _finish_attempt(attempt, user=admit(provider_for(attempt), identity).id)
+            provider = provider_for(attempt)
+            if attempt.carried:
+                _check_reauthentication(attempt, identity)
+            user_id = attempt.user_id or admit(provider, identity).id
+            authenticated_at = min(identity.authenticated_at or 0, time.time())
+            _finish_attempt(attempt, user=user_id, authenticated_at=authenticated_at)
     except PortalError as error:
         fail_attempt(attempt, error, identity)
 
 
-def _finish_attempt(attempt: SsoAttempt, **outcome: str) -> None:
+def _check_reauthentication(attempt: SsoAttempt, identity: Identity) -> None:
+    if not SsoIdentity.get_or_none(user=attempt.user_id, subject=identity.subject):
+        raise Refused(Cause.SOMEONE_ELSE, "You signed in at the provider as someone else.")
+    if identity.authenticated_at is None:
+        message = "The provider did not say when you signed in. An administrator must have it send "
+        raise Refused(Cause.NOT_FRESH, f"{message}the claim auth_time.")
+    if identity.authenticated_at < (attempt.begun_at or time.time()) - CLOCK_SKEW:
+        message = "The provider did not have you sign in again. Sign out there, and try once more."
+        raise Refused(Cause.NOT_FRESH, message)
+
+
+def _finish_attempt(attempt: SsoAttempt, **outcome: object) -> None:
     SsoAttempt.update(status="done", **outcome).where(SsoAttempt.id == attempt.id).execute()
     queue.wake(attempt.id)
 
 
 def wait_for_sign_in(attempt: SsoAttempt, wait: float) -> Actor | None:
-    """Wait for the attempt and return its user, only once. Return None if it is still running."""
+    """Wait for the attempt and return its user, only once. Return None if it is still running.
+
+    Updates `attempt.authenticated_at`.
+    """
     if attempt.status == "begun":
         raise expired()
     latest = wait_for(
@@ -189,7 +243,7 @@ def wait_for_sign_in(attempt: SsoAttempt, wait: float) -> Actor | None:
         raise _no_worker() if attempt.expires_at <= time.time() else expired()
     if latest.status != "done":
         return None
-    if latest.user_id is None:
+    if latest.user_id is None or latest.cause:
         # The row stays until it expires, so that a reload shows the same cause.
         raise Refused(Cause(latest.cause or Cause.PORTAL_FAILED), latest.error or "")
     # Loaded first: whatever has ended their sessions since then has also deleted the attempt.
@@ -198,6 +252,7 @@ def wait_for_sign_in(attempt: SsoAttempt, wait: float) -> Actor | None:
         if not latest.delete_instance():
             raise expired()
     rate_limits.refund_attempt({**_limits(latest.address), **_start_limits(latest.address)})
+    attempt.authenticated_at = latest.authenticated_at
     return require_sso_allowed(actor)
 
 

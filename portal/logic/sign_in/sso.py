@@ -54,6 +54,7 @@ def authorization_url(
     callback: str,
     auth_request: AuthorizationRequest,
     other_account: bool = False,
+    fresh: bool = False,
 ) -> str:
     challenge = create_s256_code_challenge(auth_request.verifier)
     extra_params = {
@@ -61,7 +62,10 @@ def authorization_url(
         "code_challenge": challenge,
         "code_challenge_method": "S256",
     }
-    if other_account:
+    if fresh:
+        # `max_age` obliges a provider to send `auth_time`, but some send only the claims named.
+        extra_params |= {"max_age": "0", "claims": '{"id_token":{"auth_time":{"essential":true}}}'}
+    if other_account or fresh:
         # Every provider must know `login`, but Google documents only `select_account`.
         is_google = endpoint.startswith("https://accounts.google.com/")
         extra_params["prompt"] = "select_account" if is_google else "login"

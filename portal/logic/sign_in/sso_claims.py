@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from portal.base.errors import Invalid
@@ -34,6 +35,8 @@ class Identity:
     groups: frozenset[str] | None
     #: Entra ID's `oid`. Its `sub` differs for each application, so its directory does not know it.
     object_id: str | None = None
+    #: When the provider last had them prove who they are, if it says.
+    authenticated_at: float | None = None
 
     @property
     def stable_id(self) -> str | None:
@@ -68,7 +71,12 @@ def identity_from(id_token: JsonObject, userinfo: JsonObject, settings: ClaimSet
         "".join(filter(str.isprintable, name[:MAX_NAME])),
         _groups(claims, settings.groups_claim),
         stable_id(id_token.get("oid")),
+        _time(id_token.get("auth_time")),
     )
+
+
+def _time(claim: Any) -> float | None:
+    return float(claim) if isinstance(claim, int | float | Decimal) and 0 < claim < 1e11 else None
 
 
 def _address(claims: JsonObject, claim: str) -> str | None:

@@ -33,6 +33,8 @@ class Cause(StrEnum):
     NOT_A_MEMBER = "not in the Google Workspace", "Use your work account"
     NO_ACCOUNT = "no account", "You have no account here"
     LINKED_TO_ANOTHER = "account linked to someone else", "This account is linked to someone else"
+    SOMEONE_ELSE = "another person signed in"
+    NOT_FRESH = "not a fresh sign-in"
     HOST_ADMIN = "host administrator", "Sign in with your password"
     DISABLED = "account disabled", "Your account is disabled"
     SUSPENDED = "tenant suspended", "Your organization is suspended"

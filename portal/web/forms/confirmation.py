@@ -75,23 +75,33 @@ def _binding() -> str:
     return jsontext.digest(["confirmation", session.get("csrf_token"), request.path])
 
 
+def seal_form() -> str:
+    """The request's form, for a page to carry. It is encrypted, because it may hold secrets."""
+    return keys.seal(jsontext.dumps(list(request.form.items(multi=True))), _binding())
+
+
+def open_form(sealed: str) -> list[tuple[str, str]]:
+    """The fields that `seal_form` gave to the page which sent this request."""
+    try:
+        fields = jsontext.loads(keys.unseal(sealed, _binding()))
+    except (ValueError, Misconfigured):
+        raise Invalid("This confirmation is not valid. Repeat the change.") from None
+    g.came_from = local_path(form_text("came_from"))
+    return list(map(tuple, fields))
+
+
+def way_back() -> str:
+    return local_path(g.get("came_from") or sending_page() or page_of_form())
+
+
 def ask(asked: Unconfirmed) -> ResponseReturnValue:
-    """The page carries the form encrypted, because it may hold secrets."""
-    back = form_text("came_from") or sending_page() or page_of_form()
-    fields = list(request.form.items(multi=True))
-    sealed = keys.seal(jsontext.dumps(fields), _binding())
-    context = {"asked": asked, "sealed": sealed, "back": local_path(back)}
+    context = {"asked": asked, "sealed": seal_form(), "back": way_back()}
     return render_template("confirmation.html", **context), asked.status
 
 
 def restore_form() -> None:
     """Give the view the form that the confirmation page carried, with the answer."""
     if sealed := form_text("unconfirmed_form"):
-        try:
-            fields = jsontext.loads(keys.unseal(sealed, _binding()))
-        except (ValueError, Misconfigured):
-            raise Invalid("This confirmation is not valid. Repeat the change.") from None
         answer = {name: value for name, value in request.form.items() if value != sealed}
-        kept = [(name, value) for name, value in fields if name not in answer]
-        g.came_from = local_path(form_text("came_from"))
+        kept = [(name, value) for name, value in open_form(sealed) if name not in answer]
         request.form = ImmutableMultiDict([*kept, *answer.items()])

@@ -1,7 +1,7 @@
 """Declaring a page, and the forms that it holds."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from flask import current_app, flash, g, make_response, redirect, request
@@ -9,7 +9,7 @@ from flask_wtf.csrf import CSRFError
 
 from portal.base.errors import Conflict, Forbidden, Invalid, RateLimited, TooLarge, Unauthenticated
 from portal.logic.sign_in.redirects import local_path
-from portal.web.forms import confirmation, submissions
+from portal.web.forms import confirmation, reauthentication, submissions
 from portal.web.middleware.guards import Permission, View, check_permission
 from portal.web.middleware.sessions import session_actor
 
@@ -18,6 +18,8 @@ __all__ = ["PAGES", "REFUSALS", "Permission", "form_of", "page"]
 PAGES: list[tuple[str, str, Callable[..., Any], Sequence[str]]] = []
 #: The errors after which a form is shown again, as it was typed.
 REFUSALS = (Conflict, Forbidden, Invalid, RateLimited, TooLarge)
+#: Whether a form needs a recent sign-in, or a function that tells from what was sent.
+Recent = bool | Callable[[], bool]
 
 
 def page(
@@ -26,14 +28,21 @@ def page(
     methods: Sequence[str] = ("GET",),
     csrf: bool = True,
     once: bool = True,
+    recent: Recent = False,
 ) -> Callable[[View], View]:
     """Unless the page is public, the view gets the actor first.
 
     Its endpoint is its module under `pages` and its name, such as `people.users.invite`. A form
     that is sent twice reaches the view once; `once=False` is for one whose repeat does no harm.
+    With `recent`, a person who has not signed in lately proves who they are before it acts.
     """
 
     def register(view: View) -> View:
+        def act(*actors: Any, **values: Any) -> Any:
+            if recent() if callable(recent) else recent:
+                reauthentication.require_recent(*actors)
+            return view(*actors, **values)
+
         @wraps(view)
         def guarded(**values: Any) -> Any:
             public = permission is Permission.PUBLIC
@@ -53,18 +62,15 @@ def page(
                         flash(f"You are already signed in as {actor.email}.", "info")
                         return redirect(local_path(request.values.get("next")), 303)
                     raise
-            if is_form and once:
-                try:
-                    confirmation.restore_form()
-                    return submissions.act_once(lambda: view(*actors, **values))
-                except confirmation.Unconfirmed as asked:
-                    return confirmation.ask(asked)
+            if is_form and (once or recent):
+                return _answer_form(partial(act, *actors, **values))
             if not (is_form or public):
                 g.form_outcome = submissions.shown_once()
             return view(*actors, **values)
 
         guarded.takes_forms = csrf  # type: ignore[attr-defined]
         guarded.permission = permission  # type: ignore[attr-defined]
+        guarded.recent = recent  # type: ignore[attr-defined]
         view.declaration = path, permission  # type: ignore[attr-defined]
         module = view.__module__.removeprefix("portal.web.pages.")
         PAGES.append((path, f"{module}.{view.__name__}", guarded, methods))
@@ -73,8 +79,19 @@ def page(
     return register
 
 
+def _answer_form(act: Callable[[], Any]) -> Any:
+    try:
+        reauthentication.restore_form()
+        confirmation.restore_form()
+        return submissions.act_once(act)
+    except confirmation.Unconfirmed as asked:
+        return confirmation.ask(asked)
+    except reauthentication.Unproved as unproved:
+        return reauthentication.ask(unproved)
+
+
 def form_of(
-    page_view: Callable[..., Any], suffix: str = "", once: bool = True
+    page_view: Callable[..., Any], suffix: str = "", once: bool = True, recent: Recent = False
 ) -> Callable[[View], View]:
     """A form that posts to its page's path plus `suffix`, with that page's permission.
 
@@ -94,7 +111,7 @@ def form_of(
                     response.headers["Retry-After"] = str(error.retry_after)
                 return response
 
-        page(path + suffix, permission, ["POST"], once=once)(submit)
+        page(path + suffix, permission, ["POST"], once=once, recent=recent)(submit)
         return view
 
     return register

@@ -40,14 +40,14 @@ def log(actor: Actor) -> str:
     return render_template("notifications/mail_log.html", deliveries=deliveries)
 
 
-@page("/admin/users/<user_id>/mail-link", Permission.ADMIN, ["POST"])
+@page("/admin/users/<user_id>/mail-link", Permission.ADMIN, ["POST"], recent=True)
 def mail_link(actor: Actor, user_id: str) -> ResponseReturnValue:
     user = access_user(actor.tenant.id, user_id)
     password_mail.mail_new_link(actor, user)
     return redirect_with_success(f"A mail to {user.email} is queued.", f"/admin/users/{user.id}")
 
 
-@page(f"{LOG_PATH}/invitations", Permission.ADMIN, ["POST"])
+@page(f"{LOG_PATH}/invitations", Permission.ADMIN, ["POST"], recent=True)
 def mail_invitations(actor: Actor) -> ResponseReturnValue:
     if count := password_mail.mail_invitations(actor, actor.tenant.id, is_checked("replace")):
         return redirect_with_success(f"Invitations queued: {count:,}.", LOG_PATH)

@@ -32,7 +32,7 @@ def index(actor: Actor) -> str:
     return render_template("notifications/webhooks/index.html", rows=rows)
 
 
-@form_of(index)
+@form_of(index, recent=True)
 def add(actor: Actor) -> ResponseReturnValue:
     secret, webhook = webhooks.create_webhook(actor, _fields())
     return redirect_showing(f"{ALL}/{webhook.id}", secret=secret)
@@ -50,7 +50,7 @@ def show(actor: Actor, webhook_id: str) -> str:
     )
 
 
-@form_of(show)
+@form_of(show, recent=True)
 def save(actor: Actor, webhook_id: str) -> ResponseReturnValue:
     fields = _fields() | {"enabled": is_checked("enabled")}
     with unless_changed(lambda: webhooks.settings_of(access_webhook(actor, webhook_id))):
@@ -63,7 +63,7 @@ def save(actor: Actor, webhook_id: str) -> ResponseReturnValue:
     return redirect_with_success("Saved.", f"{ALL}/{webhook_id}")
 
 
-@page(f"{ONE}/secret", Permission.ADMIN, ["POST"])
+@page(f"{ONE}/secret", Permission.ADMIN, ["POST"], recent=True)
 def replace_secret(actor: Actor, webhook_id: str) -> ResponseReturnValue:
     with confirmed(actor, "Replace the signing secret?") as effects:
         effects["Secrets that stop signing after a day"] = [access_webhook(actor, webhook_id).url]

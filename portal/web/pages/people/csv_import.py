@@ -73,7 +73,7 @@ def apply(actor: Actor) -> ResponseReturnValue:
     return redirect_with_success(message, PATH if counts["created"] else "/admin/users")
 
 
-@page("/admin/users/invitations", Permission.ADMIN, ["POST"])
+@page("/admin/users/invitations", Permission.ADMIN, ["POST"], recent=True)
 def invitations(actor: Actor) -> ResponseReturnValue:
     if not (links := invite_everyone(actor, actor.tenant.id, is_checked("replace"))):
         flash("No one needs a new link.", "error")

@@ -45,7 +45,7 @@ def show(actor: Actor) -> str:
     )
 
 
-@form_of(show)
+@form_of(show, recent=True)
 def create_token(actor: Actor) -> ResponseReturnValue:
     return issue_token(actor, actor.user, [Scope.SCIM], cap=None)
 
@@ -69,7 +69,7 @@ def _account(actor: Actor, field: str) -> User:
     return account.user
 
 
-@form_of(show, "/merge")
+@form_of(show, "/merge", recent=True)
 def merge(actor: Actor) -> ResponseReturnValue:
     duplicate, kept = _account(actor, "duplicate"), _account(actor, "kept")
     note = (

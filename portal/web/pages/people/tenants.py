@@ -53,7 +53,7 @@ def index(actor: Actor) -> str:
     return render_template("people/tenants/index.html", **context)
 
 
-@form_of(index)
+@form_of(index, recent=True)
 def create(actor: Actor) -> ResponseReturnValue:
     slug = form_text("slug").strip() or slug_from(valid_name(form_text("name")))
     tenant, link = tenants.create_tenant(actor, slug, form_text("name"), form_text("email"))
@@ -92,7 +92,7 @@ def switch(actor: Actor, slug: str) -> ResponseReturnValue:
     return redirect_with_success(message.format(tenant.name), f"{PATH}/{slug}")
 
 
-@form_of(show, "/administrators")
+@form_of(show, "/administrators", recent=True)
 def invite_administrator(actor: Actor, slug: str) -> ResponseReturnValue:
     tenant = access_tenant(slug)
     with confirmed(actor, f"Add an administrator to {tenant.name}?", tenant_id=tenant.id):

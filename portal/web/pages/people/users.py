@@ -83,7 +83,7 @@ def invite(actor: Actor) -> str:
     return render_template("people/users/invite.html", roles=role_names(actor.tenant.id))
 
 
-@form_of(invite)
+@form_of(invite, recent=True)
 def send_invitation(actor: Actor) -> ResponseReturnValue:
     fields = form_text("email"), form_text("name"), _ticked_roles(actor), is_checked("admin")
     with transaction():
@@ -132,7 +132,7 @@ def update(actor: Actor, user_id: str) -> ResponseReturnValue:
     )
 
 
-@form_of(show, "/email")
+@form_of(show, "/email", recent=True)
 def update_email(actor: Actor, user_id: str) -> ResponseReturnValue:
     user = access_user(actor.tenant.id, user_id)
     old = user.email
@@ -154,6 +154,7 @@ def _button(
     message: str = "",
     note: str = "",
     permission: Permission = Permission.ADMIN,
+    recent: bool = False,
 ) -> None:
     """Declare a button on a user's page. It shows the link that it made, or else the message."""
 
@@ -166,12 +167,18 @@ def _button(
         return redirect_with_success(message.format(user.email), f"{PATH}/{user.id}")
 
     press.__name__ = name.replace("-", "_")
-    page(f"{ITEM_PATH}/{name}", permission, ["POST"])(press)
+    page(f"{ITEM_PATH}/{name}", permission, ["POST"], recent=recent)(press)
 
 
 _NEW_LINK = "You get a link for a new password."
-_button("link", password_links.issue_link, "Make a link for {}?")
-_button("end-password", password_links.end_password, "End the password of {}?", note=_NEW_LINK)
+_button("link", password_links.issue_link, "Make a link for {}?", recent=True)
+_button(
+    "end-password",
+    password_links.end_password,
+    "End the password of {}?",
+    note=_NEW_LINK,
+    recent=True,
+)
 _button("enable", partial(accounts.set_disabled, disabled=False), "Enable {}?", "{} is enabled.")
 _button("disable", partial(accounts.set_disabled, disabled=True), "Disable {}?", "{} is disabled.")
 _button(
@@ -183,6 +190,7 @@ _button(
     "Unlink {} from single sign-on?",
     "{} is unlinked from the provider.",
     "Whoever next signs in there with this address gets the account and its conversations.",
+    recent=True,
 )
 _button(
     "end-application-tokens",
@@ -196,6 +204,7 @@ _button(
     "Make {} a host administrator?",
     note=_NEW_LINK,
     permission=Permission.HOST_ADMIN,
+    recent=True,
 )
 _button(
     "demote",

@@ -29,7 +29,7 @@ from portal.logic.sharing import form
 from portal.logic.sharing.host_secrets import destination_of
 from portal.models.connections import Connection
 from portal.models.people import Audience, Role
-from portal.web.forms import redirect_with_success
+from portal.web.forms import form_text, redirect_with_success
 from portal.web.forms.confirmation import Unconfirmed, confirmed
 from portal.web.forms.typed_secrets import TypedSecret
 from portal.web.pages.connections.header_fields import posted_fields, shown_fields
@@ -40,14 +40,22 @@ ALL = "/admin/connections"
 # No connection's id starts with an underscore.
 NEW = f"{ALL}/_new"
 EDIT = f"{ALL}/<slug>/edit"
+_SECRET_FIELDS = ("hostSecret", "clientKey", "oauthClientSecret", "carried", "carriedHeaders")
 
 
-@page(NEW, Permission.ADMIN, ["GET", "POST"])
+def _saves_a_secret() -> bool:
+    # A secret header that stays as it is comes back without its value.
+    values = [line.partition(":")[2] for line in form_text("secretHeaders").splitlines()]
+    values += map(form_text, _SECRET_FIELDS)
+    return form_text("step") != "discover" and any(map(str.strip, values))
+
+
+@page(NEW, Permission.ADMIN, ["GET", "POST"], recent=_saves_a_secret)
 def add(actor: Actor) -> ResponseReturnValue:
     return _Form(actor, None).respond()
 
 
-@page(EDIT, Permission.ADMIN, ["GET", "POST"])
+@page(EDIT, Permission.ADMIN, ["GET", "POST"], recent=_saves_a_secret)
 def edit(actor: Actor, slug: str) -> ResponseReturnValue:
     return _Form(actor, shared_connections.access_editable(actor, slug)).respond()
 

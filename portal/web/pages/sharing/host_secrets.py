@@ -43,7 +43,7 @@ def enter(actor: Actor) -> str:
     )
 
 
-@page(f"{ALL}/enter", Permission.ADMIN, ["POST"])
+@page(f"{ALL}/enter", Permission.ADMIN, ["POST"], recent=True)
 def save(actor: Actor) -> ResponseReturnValue:
     given = _destination(request.form)
     field = _VALUE_FIELDS.get(given.get("mode", ""), "value")
@@ -64,7 +64,7 @@ def save(actor: Actor) -> ResponseReturnValue:
     return redirect_with_success(f"Saved {saved.reference}. {use}", ALL)
 
 
-@page(f"{ALL}/<secret_id>/delete", Permission.ADMIN, ["POST"])
+@page(f"{ALL}/<secret_id>/delete", Permission.ADMIN, ["POST"], recent=True)
 def delete(actor: Actor, secret_id: str) -> ResponseReturnValue:
     with confirmed(actor, "Delete this secret?") as effects:
         for use in secret_uses(actor.tenant.id):

@@ -35,7 +35,7 @@ def index(actor: Actor) -> str:
     )
 
 
-@form_of(index)
+@form_of(index, recent=True)
 def save(actor: Actor) -> ResponseReturnValue:
     tenant_id = actor.tenant.id
     caps = {name: _cap(name) for name in ("sessionHours", "tokenDays", "grantDays")}

@@ -3,10 +3,11 @@
 import hmac
 import logging
 
-from flask import current_app, make_response, redirect, render_template, request
+from flask import current_app, make_response, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
+from portal.access.actor import Actor
 from portal.access.sign_in.policy import sole_tenant
 from portal.access.sign_in.sso import enabled_provider
 from portal.actions.sign_in import sso_sign_in
@@ -15,7 +16,9 @@ from portal.base.settings import settings
 from portal.logic.sign_in import sso
 from portal.logic.sign_in.redirects import local_path
 from portal.logic.sign_in.sso_refusals import Cause, Refused, expired
-from portal.models.sign_in import SsoAttempt
+from portal.models.sign_in import SsoAttempt, SsoProvider
+from portal.web.forms import form_text
+from portal.web.forms.reauthentication import CARRIED_FIELDS
 from portal.web.middleware.sessions import session_actor, sign_in_by_sso
 from portal.web.pages.routing import Permission, page
 
@@ -49,15 +52,32 @@ def start(slug: str) -> ResponseReturnValue:
             Forbidden("The provider has not answered yet. Try again, or ask an administrator.")
         )
     next_path = local_path(request.args.get("next"))
-    auth_request = sso_sign_in.begin_attempt(provider, next_path, request.remote_addr)
+    auth_request = sso_sign_in.begin_attempt(provider, request.remote_addr, next_path=next_path)
+    return _go_to(provider, auth_request, sso_sign_in.PROVIDER_SECONDS)
+
+
+@page("/account/reauthenticate", Permission.USER, ["POST"], once=False)
+def reauthenticate(actor: Actor) -> ResponseReturnValue:
+    """The attempt keeps the form that needs the proof, and `callback` sends it on."""
+    provider = enabled_provider(actor.tenant.slug)
+    carried = {name: form_text(name) for name in CARRIED_FIELDS}
+    carried["held_for"] = local_path(carried["held_for"])
+    auth_request = sso_sign_in.begin_reauthentication(actor, provider, carried, request.remote_addr)
+    return _go_to(provider, auth_request, sso_sign_in.REAUTHENTICATION_SECONDS, fresh=True)
+
+
+def _go_to(
+    provider: SsoProvider, auth_request: sso.AuthorizationRequest, seconds: int, fresh: bool = False
+) -> Response:
     callback = sso.callback_url(settings().base_url, provider.tenant.slug)
     url = sso.authorization_url(
-        provider.authorization_endpoint,
+        provider.authorization_endpoint or "",
         provider.client_id,
         provider.scopes,
         callback,
         auth_request,
         other_account="other_account" in request.args,
+        fresh=fresh,
     )
     # Redirect by meta refresh, since the CSP's form-action blocks an HTTP redirect after a form.
     response = make_response(_redirect_page(f"Signing in to {provider.tenant.name}", url))
@@ -65,7 +85,7 @@ def start(slug: str) -> ResponseReturnValue:
     earlier = [name for name in request.cookies if name.startswith(_cookie_name(""))]
     for name in earlier[: 1 - MAX_COOKIES]:
         _set_cookie(response, name, "", 0)
-    lifetime = sso_sign_in.PROVIDER_SECONDS + sso_sign_in.ATTEMPT_SECONDS
+    lifetime = seconds + sso_sign_in.ATTEMPT_SECONDS
     _set_cookie(response, _cookie_name(auth_request.state), auth_request.secret, lifetime)
     return response
 
@@ -119,6 +139,9 @@ def callback(slug: str) -> ResponseReturnValue:
         sso_sign_in.submit_callback(attempt, auth_request, request.args.to_dict())
     except Refused as refusal:
         return _refusal_page(slug, refusal, attempt)
+    if attempt.carried:
+        carried = attempt.carried | {"sso_state": auth_request.state}
+        return render_template("sign_in/resume.html", carried=carried)
     return redirect(f"/sso/{attempt.tenant.slug}/finish?state={auth_request.state}", 303)
 
 
@@ -127,12 +150,15 @@ def finish(slug: str) -> ResponseReturnValue:
     attempt = None
     try:
         attempt, auth_request = _own_attempt(slug)
+        if attempt.carried:
+            raise expired()
         actor = sso_sign_in.wait_for_sign_in(attempt, WAIT_SECONDS)
     except Refused as refusal:
         return _refusal_page(slug, refusal, attempt)
     if actor is None:
         return _redirect_page("Checking your sign-in", request.full_path, pause=1)
     sign_in_by_sso(actor)
+    session["authenticated_at"] = attempt.authenticated_at or 0
     response = redirect(attempt.next_path, 303)
     _set_cookie(response, _cookie_name(auth_request.state), "", 0)
     return response

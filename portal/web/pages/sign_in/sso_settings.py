@@ -91,7 +91,7 @@ def index(actor: Actor) -> str:
     )
 
 
-@form_of(index)
+@form_of(index, recent=True)
 def save(actor: Actor) -> ResponseReturnValue:
     tenant = actor.tenant
     secret = _typed_secret(actor)
@@ -106,7 +106,7 @@ def save(actor: Actor) -> ResponseReturnValue:
     return redirect_with_success("Single sign-on is saved.", PATH)
 
 
-@page(f"{PATH}/remove", Permission.ADMIN, ["POST"])
+@page(f"{PATH}/remove", Permission.ADMIN, ["POST"], recent=True)
 def remove(actor: Actor) -> ResponseReturnValue:
     with confirmed(actor, "Remove single sign-on?", "People without a password cannot sign in."):
         sso_settings.remove_provider(actor, actor.tenant.id)

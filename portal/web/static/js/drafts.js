@@ -107,4 +107,8 @@ addEventListener("submit", ({ target: form, defaultPrevented }) => {
   const sent = [...fieldsOf(form).map(keyOf), ...(load("visit").inReview ?? [])];
   change("visit", (visit) => Object.assign(visit, { interrupted: true, sent }, user && { path }));
 });
+// A link with data-returns leads back to a form that was sent and has not acted.
+addEventListener("click", ({ target }) => {
+  if (target.closest("[data-returns]")) change("visit", (visit) => Object.assign(visit, { interrupted: true }));
+});
 document.addEventListener("DOMContentLoaded", () => [...document.forms].forEach(restoreDrafts));
