@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import burst, destinations, growth, injection, many_users, speed
+from benchmarks import audit_log, burst, destinations, growth, injection, many_users, speed
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -20,6 +20,7 @@ BENCHMARKS = {
         burst.burst,
         burst.burst_on_postgres,
         destinations.destinations,
+        audit_log.audit_log,
         injection.injection,
         many_users.users,
     )

@@ -25,6 +25,7 @@ SCOPES = {
     Scope.CONNECTIONS: "Add, change and connect your connections.",
     Scope.ADMIN: "Everything that you can do as an administrator.",
     Scope.AUDIT: "Search, read and export evidence, as an auditor.",
+    Scope.AUDIT_LOG: "Follow the feed of the audit log, and nothing else.",
 }
 
 
@@ -32,7 +33,7 @@ def _offered_scopes(actor: Actor) -> list[Scope]:
     return [
         scope
         for scope in SCOPES
-        if (actor.is_admin or scope != Scope.ADMIN)
+        if (actor.is_admin or scope not in (Scope.ADMIN, Scope.AUDIT_LOG))
         and (actor.user.is_auditor or scope != Scope.AUDIT)
     ]
 
