@@ -26,6 +26,11 @@ _SPECIAL = [
     for kind, networks in _SPECIAL_RANGES.items()
     for network in networks.split()
 ]
+# Link-local addresses, and the metadata services outside them, which give out a machine's
+# credentials: those of Alibaba, Azure, Oracle, AWS, Google, Linode and Scaleway.
+_METADATA_RANGES = """169.254.0.0/16 fe80::/10 100.100.100.200 168.63.129.16 192.0.0.192
+    fd00:c1::/32 fd00:ec2::/32 fd20:ce::254 fd00:a9fe:a9fe::1 fd00:42::42"""
+_METADATA = [ip_network(network) for network in _METADATA_RANGES.split()]
 _NAT64 = IPv6Network("64:ff9b::/96")
 _ISATAP_MARKS = (0x0000_5EFE, 0x0200_5EFE)
 _LOOPBACK = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
@@ -42,7 +47,7 @@ class NetworkPolicy:
     allow_http: bool = False
     allowed_ports: frozenset[int] | None = frozenset({443})  # None allows any
     allowed_networks: tuple[IPv4Network | IPv6Network, ...] = ()
-    # An IP address and port that may be reached, even by plain HTTP, whatever the rest says.
+    # An IP address or a name, and a port, that may be reached even by plain HTTP.
     allowed_servers: frozenset[tuple[str, int]] = frozenset()
 
     def url_refusal(self, url: str) -> str | None:
@@ -59,7 +64,7 @@ class NetworkPolicy:
         if "@" in parts.netloc:
             return "The URL holds a user name or password. Remove it, and use Authentication."
         port = port or DEFAULT_PORTS[parts.scheme]
-        if (str(literal_address(host)), port) in self.allowed_servers:
+        if self.lists(host, port):
             return None
         if parts.scheme == "http" and not self.allow_http:
             return "Use an https:// URL. The host can allow plain HTTP with MCP_PORTAL_ALLOW_HTTP."
@@ -67,13 +72,28 @@ class NetworkPolicy:
             return f"Port {port} is not allowed. The host can add it to MCP_PORTAL_ALLOWED_PORTS."
         return self._host_refusal(host)
 
-    def address_refusal(self, ip: Address | str, port: int | None = None) -> str | None:
-        if (str(ip_address(ip)), port) in self.allowed_servers:
+    def lists(self, host: str, port: int | None) -> bool:
+        """A name must match exactly: with a final dot, it may resolve to another machine."""
+        return (str(literal_address(host) or host), port) in self.allowed_servers
+
+    def address_refusal(
+        self, ip: Address | str, port: int | None = None, name: str = ""
+    ) -> str | None:
+        """`name` is what resolved to the address. If it is listed, the address may be private.
+
+        Whoever controls its DNS record must gain neither a metadata service nor this machine.
+        """
+        if self.lists(str(ip), port):
             return None
+        is_listed = self.lists(name, port)
+        opened = ("a private", "a loopback") if _is_localhost(name) else ("a private",)
         for address in _destinations(ip_address(ip)):
+            if is_listed and any(address in network for network in _METADATA):
+                return "The name leads to a link-local or cloud metadata address, which is refused."
             if any(address in network for network in self.allowed_networks):
                 continue
-            if kind := next((kind for network, kind in _SPECIAL if address in network), None):
+            kind = next((kind for network, kind in _SPECIAL if address in network), None)
+            if kind and not (is_listed and kind in opened):
                 # The address is left out: it would tell any user what internal names resolve to.
                 return (
                     f"The server is at {kind} address, and only public ones are allowed. "
@@ -90,10 +110,14 @@ class NetworkPolicy:
             return _MALFORMED
         if _ENDS_IN_A_NUMBER.search(host):
             return "Write the IP address as four decimal numbers without leading zeros."
-        if host == "localhost" or host.endswith(".localhost"):
+        if _is_localhost(host):
             refusals = [self.address_refusal(address) for address in _LOOPBACK]
             return refusals[0] if all(refusals) else None
         return None
+
+
+def _is_localhost(name: str) -> bool:
+    return name == "localhost" or name.endswith(".localhost")
 
 
 def literal_address(host: str) -> Address | None:

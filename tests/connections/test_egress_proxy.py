@@ -93,6 +93,24 @@ def test_the_policy_judges_what_the_portal_can_resolve(serve, proxy, authority, 
     eventually(lambda: "CONNECT localhost:" in proxy.output)
 
 
+def test_a_listed_name_reaches_the_proxy_only_once_it_is_checked(serve, authority, monkeypatch):
+    recorder, found = serve(), {"127.0.0.1": ["127.0.0.1"]}
+    proxy_url = recorder.url.removesuffix("/mcp")
+
+    def addresses(_, host, deadline):
+        if host not in found:
+            raise RemoteError("unreachable", "Not found.")
+        return found[host]
+
+    monkeypatch.setattr(Resolver, "addresses", addresses)
+    policy = NetworkPolicy(allowed_servers=frozenset({("tools.test", 80)}))
+    request = ("http://tools.test/mcp", proxy_url, authority, policy)
+    assert failure(fetch, *request).code == "unreachable"
+    found["tools.test"] = ["127.0.0.1"]
+    assert failure(fetch, *request).code == "network_policy"
+    assert recorder.received == []
+
+
 def test_a_dead_proxy_is_not_bypassed_unless_the_host_is_listed(serve, authority):
     remote, stopped = serve(), serve()
     stopped.stop()

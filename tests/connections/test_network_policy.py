@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from portal.base.errors import Misconfigured
+from portal.base.settings import load
 from portal.logic.network import NetworkPolicy
 
 DEFAULT = NetworkPolicy()
@@ -129,3 +131,69 @@ def test_no_other_spelling_of_a_special_address_passes(address):
 @given(st.text())
 def test_no_input_raises(text):
     assert DEFAULT.url_refusal(f"http://{text}")
+
+
+NAMES = frozenset({("wiki.corp", 8080), ("localhost", 8080)})
+BY_NAME = NetworkPolicy(allowed_servers=NAMES)
+METADATA = ["169.254.169.254", "169.254.170.2", "100.100.100.200", "168.63.129.16", "192.0.0.192"]
+
+
+@pytest.mark.parametrize("address", ["10.1.2.3", "100.64.0.1", "fd12::1", "93.184.215.14"])
+def test_a_listed_name_may_be_private_or_public(address):
+    assert BY_NAME.url_refusal("http://Wiki.Corp:8080/mcp") is None
+    assert BY_NAME.address_refusal(address, 8080, "wiki.corp") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "port"),
+    [("wiki.corp", 443), ("a.wiki.corp", 8080), ("wiki.corp.", 8080), ("10.1.2.3", 8080)],
+)
+def test_a_listed_name_opens_no_other_name_or_port(name, port):
+    assert BY_NAME.url_refusal(f"http://{name}:{port}/")
+    assert "private" in BY_NAME.address_refusal("10.1.2.3", port, name)
+
+
+def test_only_localhost_may_lead_to_this_machine():
+    for address in ("127.0.0.1", "::1", "::ffff:127.0.0.1"):
+        assert BY_NAME.address_refusal(address, 8080, "localhost") is None
+        assert "loopback" in BY_NAME.address_refusal(address, 8080, "wiki.corp")
+    for address in ("0.0.0.0", "::", "224.0.0.1"):
+        assert all(BY_NAME.address_refusal(address, port, name) for name, port in NAMES)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *METADATA,
+        *(form for each in METADATA for form in wrapped_forms(IPv4Address(each))),
+        *("fd12::5efe:169.254.169.254", "fe80::1%eth0", "fd00:ec2::254", "fd20:ce::254%1"),
+    ],
+)
+def test_a_listed_name_never_leads_to_metadata_whatever_networks_are_open(address):
+    everything = (ip_network("0.0.0.0/0"), ip_network("::/0"))
+    for policy in (BY_NAME, NetworkPolicy(allowed_networks=everything, allowed_servers=NAMES)):
+        for name, port in NAMES:
+            assert "metadata" in policy.address_refusal(address, port, name)
+
+
+def test_the_setting_takes_names_and_addresses():
+    listed = load({"MCP_PORTAL_ALLOWED_SERVERS": "Wiki.Corp:80, mcp_1:8080,[::0:1]:1,10.0.0.1:2"})
+    assert listed.servers == {("wiki.corp", 80), ("mcp_1", 8080), ("::1", 1), ("10.0.0.1", 2)}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "wiki",
+        ":80",
+        "*.corp:80",
+        "http://wiki:80",
+        "wiki:80/mcp",
+        "10.1:80",
+        "0x7f:80",
+        "é.corp:80",
+    ],
+)
+def test_the_setting_refuses_what_is_no_host_and_port(entry):
+    with pytest.raises(Misconfigured, match=r"ALLOWED_SERVERS.*wiki\.example\.com:8080"):
+        load({"MCP_PORTAL_ALLOWED_SERVERS": entry})

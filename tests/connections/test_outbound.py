@@ -141,6 +141,17 @@ def test_an_allowed_server_is_reached(plain):
     assert Outbound(policy).fetch("GET", plain.url, deadline=Deadline(30)).body == b"hello"
 
 
+def test_a_listed_name_is_judged_by_its_address_as_the_socket_opens(plain, monkeypatch):
+    resolve_to(monkeypatch, lambda host: ["127.0.0.1"])
+    names = ("tools.localhost", "tools.test")
+    listed = frozenset((name, plain.server_port) for name in names)
+    fetch = Outbound(NetworkPolicy(allowed_servers=listed)).fetch
+    local, other = (plain.url.replace("127.0.0.1", name) for name in names)
+    assert "loopback" in failure(fetch, "GET", other, deadline=Deadline(30)).message
+    assert plain.received == []
+    assert fetch("GET", local, deadline=Deadline(30)).body == b"hello"
+
+
 def test_a_name_is_looked_up_once_and_kept_for_tls(get, authority, monkeypatch):
     answers = [["127.0.0.1"]]
     resolve_to(monkeypatch, lambda host: answers.pop())

@@ -186,7 +186,7 @@ class SocketFactory:
     def _connect_plain(self, host: str, port: int, transfer: Transfer) -> BoundedSocket:
         """Connects to the address that was checked. One lookup only, to prevent DNS rebinding."""
         found = self._resolver.addresses(host, transfer.deadline)
-        refusals = {address: self._policy.address_refusal(address, port) for address in found}
+        refusals = {each: self._policy.address_refusal(each, port, host) for each in found}
         allowed = [address for address, refusal in refusals.items() if refusal is None]
         if not allowed:
             raise RemoteError("network_policy", str(refusals[found[0]]))
@@ -225,8 +225,11 @@ class SocketFactory:
             deadline = transfer.deadline.within(LOOKUP_SECONDS_WITH_PROXY)
             found = self._resolver.addresses(host, deadline)
         except RemoteError:
+            # A proxy that serves listed names must allow internal addresses, so it is no check.
+            if self._policy.lists(host, port):
+                raise
             return host
-        refusals = {address: self._policy.address_refusal(address, port) for address in found}
+        refusals = {each: self._policy.address_refusal(each, port, host) for each in found}
         if (refusal := next(filter(None, refusals.values()), None)) is None:
             return host
         # Given the name, the proxy might choose a refused address.

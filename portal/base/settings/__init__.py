@@ -4,9 +4,10 @@ import difflib
 import hashlib
 import ipaddress
 import os
+import re
 import tempfile
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from email.headerregistry import Address
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,8 @@ MAX_SOCKET_PATH = 100
 UNPREFIXED = ("port", "database_url", "redis_url")
 #: The settings that can hold a secret. Each may come from a file that `<variable>_FILE` names.
 SECRET_FIELDS = ("database_url", "redis_url", "keys", "metrics_token", "proxy", "smtp_url")
+# The last label begins with a letter, since resolvers read 10.1 and 0x7f as addresses.
+_HOST_NAME = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*\.?")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -131,11 +134,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def servers(self) -> frozenset[tuple[str, int]]:
-        """Addresses and ports that may be reached whatever the other rules say."""
-        pairs = (item.rpartition(":") for item in comma_list(self.allowed_servers))
-        return frozenset(
-            (str(ipaddress.ip_address(h.strip("[]"))), int(port)) for h, _, port in pairs
-        )
+        """The addresses and names, with their ports, that are exceptions to the other rules."""
+        return frozenset(map(_server, comma_list(self.allowed_servers)))
 
     @cached_property
     def egress_proxy(self) -> Proxy | None:
@@ -178,21 +178,36 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def load(environ: Mapping[str, str] = os.environ) -> Settings:
+def _server(entry: str) -> tuple[str, int]:
+    host, _, port = entry.lower().rpartition(":")
+    try:
+        if not _HOST_NAME.fullmatch(host):
+            host = str(ipaddress.ip_address(host.strip("[]")))
+        return host, int(port)
+    except ValueError:
+        example = "10.0.0.5:8080 or wiki.example.com:8080, in ASCII and without wildcards"
+        raise ValueError(f"expected a host and a port, such as {example}") from None
+
+
+def load(
+    environ: Mapping[str, str] = os.environ, only: Collection[str] = Settings.__struct_fields__
+) -> Settings:
+    """The fields that are not in `only` keep their defaults."""
     from_environment = {
         field: value
         for field in Settings.__struct_fields__
         if (value := environ.get(variable(field), "").strip())
     }
     sources = {field: variable(field) for field in from_environment}
-    for field in SECRET_FIELDS:
+    for field in (each for each in SECRET_FIELDS if each in only):
         name = variable(field)
         if value := read_secret_file(name, environ):
             if field in from_environment:
                 raise Misconfigured(f"{name} and {name}{SUFFIX} are both set. Remove one.")
             from_environment[field], sources[field] = value, f"The text in {name}{SUFFIX}"
     path = Path(from_environment.get("config_dir", "config")).expanduser() / "portal.toml"
-    values = _read_file(path) | from_environment
+    given = _read_file(path) | from_environment
+    values = {field: value for field, value in given.items() if field in only}
     for field, value in values.items():
         try:
             _check(field, value)
