@@ -86,3 +86,49 @@ def test_likely_mistakes_are_warnings(portal, redis_server):
     for words in ("mean MCP_PORTAL_CALL_TIMEOUT?", "mean DATABASE_URL?", "TRUSTED_PROXIES is 0"):
         assert words in output
     assert ("It answers" in output, "SECRET" in output) == (True, False)
+
+
+WIKI = {"id": "wiki", "displayName": "Wiki", "endpoint": "https://wiki.example.com/mcp"}
+
+
+@pytest.fixture
+def in_ci(portal):
+    """A checkout of the configuration, whose settings name what only production has."""
+    for name in ("ALLOW_HTTP", "ALLOWED_PORTS", "ALLOWED_NETWORKS", "CONFIG_DIR"):
+        del portal.env[f"MCP_PORTAL_{name}"]
+    portal.env |= {"MCP_PORTAL_KEYS_FILE": "missing", "DATABASE_URL": "mysql://portal"}
+    portal.write_servers(WIKI | {"endpoint": "http://wiki.corp:8080/mcp"})
+    (portal.folder / "config/portal.toml").write_text(
+        'allowed_servers = ["wiki.corp:8080"]\nca_bundle = "missing.pem"\nhooks = "missing.py"\n'
+    )
+    return portal
+
+
+@pytest.mark.parametrize("path", ["", "/tenants", "/tenants/acme", "/tenants/acme/config.json"])
+def test_files_are_checked_without_a_portal(in_ci, path):
+    before = set(in_ci.folder.rglob("*"))
+    assert "Files read: 1." in in_ci.cli("check", "--strict", f"config{path}")
+    assert set(in_ci.folder.rglob("*")) == before
+
+
+def test_warnings_about_files_fail_only_a_strict_check(in_ci):
+    rule = {"tools": ["*"], "after": ["mcp_wikki"], "then": "deny"}
+    in_ci.write_servers(WIKI | {"endpoint": "https://10.0.0.1/", "rules": [rule]}, tenant="rival")
+    misnamed = in_ci.write_servers(WIKI, tenant="other")
+    misnamed.rename(misnamed.with_suffix(".yaml"))
+    lenient, strict = in_ci.cli("check", "config"), in_ci.attempt("check", "--strict", "config")
+    assert strict.returncode == 1
+    for cause in ("private address", "Did you mean mcp_wiki?", "other: It has no config.json"):
+        assert cause in lenient and cause in strict.stderr
+
+
+def test_a_faulty_file_fails_and_so_does_a_folder_without_any(in_ci):
+    in_ci.write_servers({"id": "wiki"}, tenant="rival")
+    assert "rival/config.json: servers[0]." in errors(in_ci.attempt("check", "config"))["files"]
+    (in_ci.folder / "empty").mkdir()
+    assert "no connection file" in errors(in_ci.attempt("check", "empty"))["files"]
+
+
+def test_a_strict_check_of_the_installation_fails_on_a_warning(portal):
+    done = portal.attempt("check", "--strict", MCP_PORTAL_CALL_TIMEOT="5")
+    assert done.returncode == 1 and "is not a setting" in done.stderr

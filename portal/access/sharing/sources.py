@@ -14,7 +14,7 @@ from portal.base.errors import Invalid
 from portal.base.host_hooks import hooks
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
-from portal.logic.approvals.argument_rules.warnings import changed_by_upgrade
+from portal.logic.approvals.argument_rules.warnings import changed_by_upgrade, rule_warnings
 from portal.logic.connections.spec import spec_of
 from portal.logic.connections.tool_patterns import keep_inactive
 from portal.logic.connections.warnings import likely_mistakes
@@ -56,10 +56,14 @@ def origin(source: str, tenant_slug: str) -> str:
 
 
 def read_file(tenant_slug: str) -> SourceContents:
+    return _read(tenants_folder() / tenant_slug / FILE_NAME, hooks().authorize is not None)
+
+
+def _read(path: Path, has_authorize_hook: bool) -> SourceContents:
     try:
-        with (tenants_folder() / tenant_slug / FILE_NAME).open("rb") as file:
+        with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        return SourceContents(documents_in_file(data, hooks().authorize is not None))
+        return SourceContents(documents_in_file(data, has_authorize_hook))
     except FileNotFoundError:
         return MISSING
     except OSError as error:
@@ -141,6 +145,13 @@ def check_sources(with_database: bool = True) -> list[Finding]:
     return findings
 
 
+def check_file(path: Path) -> list[Finding]:
+    """Without the database, and without running the hooks, which may contact other machines."""
+    if (contents := _read(path, has_authorize_hook=bool(settings().hooks))) is MISSING:
+        return [Finding(f"{path.parent}: It has no {FILE_NAME}, so nothing in it is read.", False)]
+    return list(_check(str(path), "file", None, contents))
+
+
 def _check(
     place: str, source: str, tenant_id: str | None, contents: SourceContents
 ) -> Iterator[Finding]:
@@ -149,6 +160,7 @@ def _check(
     documents = contents.documents or []
     if tenant_id and documents and (conflicts := conflicting_ids(tenant_id, source, documents)):
         yield Finding(f"{place}: {describe_conflicts(conflicts)}")
+    slugs = {document["id"] for document in documents}
     for document in documents:
         if refused := policy_refusal(document):
             yield Finding(f"{place}: {document['id']}: {refused}", False)
@@ -160,7 +172,9 @@ def _check(
         )
         same_server = saved and saved.spec.identity == spec.identity
         offered = offered_names([saved.id])[saved.id] if saved and same_server else set()
-        for mistake in likely_mistakes(spec, offered):
+        # A tenant's rules are checked once they are stored, against the tools that it knows.
+        of_rules = () if tenant_id else rule_warnings(spec.rules, {}, slugs)
+        for mistake in (*likely_mistakes(spec, offered), *of_rules):
             yield Finding(f"{place}: {spec.slug}: {mistake}", False)
 
 

@@ -5,19 +5,20 @@ import os
 import ssl
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 import peewee
 import redis
 
-from portal.access.sharing.sources import check_sources
+from portal.access.sharing.sources import FILE_NAME, check_file, check_sources
 from portal.actions.key_rotation import missing_keys
 from portal.base.crypto import keys
 from portal.base.database import attach, schema_version, sqlite_file
 from portal.base.errors import PortalError
 from portal.base.host_hooks import hooks
-from portal.base.settings import Settings, settings, variables
+from portal.base.settings import Settings, load, settings, use, variable, variables
 from portal.base.settings.secret_files import SUFFIX, read_secret_file
 from portal.base.settings.smtp import PLAIN
 from portal.cli import store_checks
@@ -30,14 +31,23 @@ from worker.net import smtp
 
 _NOT_SETTINGS = (VALUE_PREFIX, ENDPOINTS_PREFIX)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
+#: The others may name files and secrets that only the portal's own machines have.
+_FILE_SETTINGS = ("allow_http", "allowed_ports", "allowed_networks", "allowed_servers", "hooks")
 
 
 @click.command()
-def check() -> None:
-    """Validate settings, hooks, connection files, keys, database and Redis. Changes nothing."""
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def check(path: Path | None, strict: bool) -> None:
+    """Validate settings, hooks, connection files, keys, database and Redis. Changes nothing.
+
+    With PATH, a configuration folder or a folder or file under it, check only the connection
+    files there. That needs no portal, and contacts nothing.
+    """
     failed = []
-    for result in InstallationCheck().run():
-        is_error = result.level == "error"
+    results = _run_check("files", lambda: _check_files(path)) if path else InstallationCheck().run()
+    for result in results:
+        is_error = result.level == "error" or (strict and result.level == "warning")
         click.echo(f"{result.level:<8}{result.part}: {result.message}", err=is_error)
         if is_error:
             failed.append(result.part)
@@ -163,6 +173,26 @@ def _run_check(name: str, check: Callable[[], Messages]) -> Iterator[CheckResult
         )
     except (OSError, ValueError, peewee.PeeweeException, redis.RedisError) as error:
         yield CheckResult(name, "error", str(error).strip().partition("\n")[0])
+
+
+def _check_files(path: Path) -> Messages:
+    folders = [
+        each for each in (path, *path.resolve().parents[:3]) if (each / "portal.toml").exists()
+    ]
+    config_dir = {variable("config_dir"): str(folders[0])} if folders else {}
+    use(load(os.environ | config_dir, only=_FILE_SETTINGS))
+    files = [path / FILE_NAME if path.is_dir() else path]
+    tenants = path / "tenants"
+    if tenants.is_dir() or not files[0].exists():
+        found = sorted((tenants if tenants.is_dir() else path).glob("[!.]*/"))
+        files = [folder / FILE_NAME for folder in found]
+    if not (present := sum(file.exists() for file in files)):
+        yield "error", f"{path} has no connection file, such as tenants/acme/{FILE_NAME}."
+    findings = [finding for file in files for finding in check_file(file)]
+    for finding in findings:
+        yield "error" if finding.is_error else "warning", finding.message
+    if present and not findings:
+        yield "ok", f"No fault in {path}. Files read: {present}."
 
 
 def _check_settings() -> Messages:
