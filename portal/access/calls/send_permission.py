@@ -34,17 +34,22 @@ _NEVER = 1e18
 _REMOVED = "Its tool or connection was removed, changed or signed out."
 
 
-def _owner_query() -> Any:
-    """The access version, when the token or grant expires (null if gone), its tools, the owner."""
-    assistant_token = Assistant.select(Assistant.token).where(Assistant.id == param("assistant"))
+def token_columns(token_id: Any, assistant_id: Any) -> tuple[Any, Any]:
+    """When a call's token or grant expires (null if it is gone), and the token's tools."""
+    assistant_token = Assistant.select(Assistant.token).where(Assistant.id == assistant_id)
     token = ApiToken.select(fn.COALESCE(ApiToken.expires_at, _NEVER)).where(
-        ApiToken.id == fn.COALESCE(assistant_token, param("token"))
+        ApiToken.id == fn.COALESCE(assistant_token, token_id)
     )
     grant = AssistantGrant.select(AssistantGrant.expires_at).where(
-        AssistantGrant.id == param("assistant")
+        AssistantGrant.id == assistant_id
     )
-    tools = ApiToken.select(ApiToken.selection).where(ApiToken.id == param("token")).alias("tools")
-    columns = sum_of_changes().alias("changes"), fn.COALESCE(token, grant), tools, User, Tenant
+    tools = ApiToken.select(ApiToken.selection).where(ApiToken.id == token_id).alias("tools")
+    return fn.COALESCE(token, grant), tools
+
+
+def _owner_query() -> Any:
+    token = token_columns(param("token"), param("assistant"))
+    columns = sum_of_changes().alias("changes"), *token, User, Tenant
     return User.select(*columns).join(Tenant).where(User.id == param("id"))
 
 
@@ -112,17 +117,33 @@ def _check_access(call: Call, background: bool, starts_work: bool = True) -> Per
     if not (rows := _OWNER.rows(tenant=call.tenant_id, **ids, **slot_params(slots))):
         raise SendDenied(_REMOVED)
     changes, expires_at, tools, *columns = rows[0]
+    owner = read_actor(columns)
+    owner.tools = token_tools(owner, tools)
+    found = find_target(call.user_id, call.tool_alias)
+    assistant = load_assistant(call.assistant_id) if call.assistant_id else None
+    owner, target = check_loaded(call, owner, found, assistant, expires_at, background, starts_work)
+    version = AccessVersion(call.tenant_id, slots, int(changes or 0))
+    return Permit(owner, target, version, expires_at or _NEVER)
+
+
+def check_loaded(
+    call: Call,
+    owner: Actor | None,
+    target: Target | None,
+    assistant: Assistant | None,
+    expires_at: float | None,
+    background: bool = False,
+    starts_work: bool = True,
+) -> tuple[Actor, Target]:
+    """The checks of access, on what was read for one call or for many. None is what is gone."""
     if expires_at is None and call.token_id and not call.assistant_id:
         raise SendDenied("The token that submitted it was revoked.")
-    expires_at, owner = expires_at or _NEVER, read_actor(columns)
-    owner.tools = token_tools(owner, tools)
-    if starts_work and expires_at <= time.time():
+    if starts_work and (expires_at or _NEVER) <= time.time():
         raise SendDenied("The token that submitted it has expired.")
-    target = find_target(call.user_id, call.tool_alias)
-    if target is None or target.connection.id != call.connection_id:
+    if owner is None or target is None or target.connection.id != call.connection_id:
         raise SendDenied(_REMOVED)
     if call.assistant_id:
-        _check_assistant(call.assistant_id, owner, target)
+        _check_assistant(assistant, owner, target)
     connection, tool = target.connection, target.tool
     reauthorization = reauthorize_checks(owner, connection, tool.remote_name) if background else ()
     unanswered = None
@@ -137,14 +158,13 @@ def _check_access(call: Call, background: bool, starts_work: bool = True) -> Per
         raise SendDenied("The server has changed the tool. Submit it again.", "definition_changed")
     if unanswered:
         raise PermissionUnknown(unanswered.reason)
-    version = AccessVersion(call.tenant_id, slots, int(changes or 0))
-    return Permit(owner, target, version, expires_at)
+    return owner, target
 
 
-def _check_assistant(assistant_id: str, owner: Actor, target: Target) -> None:
+def _check_assistant(assistant: Assistant | None, owner: Actor, target: Target) -> None:
     if not owner.tenant.assistants_enabled:
         raise SendDenied("The MCP endpoint was switched off.")
-    if (assistant := load_assistant(assistant_id)) is None:
+    if assistant is None:
         raise SendDenied("The assistant that asked for it was revoked.")
     if not may_use(assistant, target.spec, target.tool.name):
         raise SendDenied("The assistant that asked for it may no longer use this tool.")
