@@ -51,6 +51,14 @@ def test_the_strictest_match_wins_in_any_order(rules, x, random):
         assert first.approvers.admit(held) == (bool(needed) and all(n & held for n in needed))
 
 
+@given(RULE_LISTS, st.integers(0, 9), st.integers(0, 9), st.integers(0, 6))
+def test_confirm_holds_whichever_rule_or_hook_decides(rules, x, minimum, place):
+    rules = [*rules[:place], rule("ask", minimum=minimum) | {"confirm": True}, *rules[place:]]
+    decided = decision(rules, x)
+    assert decided.confirm == tighten(decided, "ask", "", ["Z"]).confirm == (x >= minimum)
+    assert not decided.confirm or decided.then == "deny" or decided.stored["confirm"]
+
+
 def test_a_rule_replaces_the_connections_approvers_but_never_removes_them():
     assert decision([rule("ask")], 1, ["Lead"]).approvers.roles == {"Lead"}
     assert decision([rule("ask", ["Finance"])], 1, ["Lead"]).approvers.roles == {"Finance"}

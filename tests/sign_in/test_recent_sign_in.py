@@ -18,11 +18,13 @@ from portal.models.notifications import Webhook
 from portal.models.people import User
 from portal.models.sign_in import SsoAttempt
 from portal.web.pages.routing import PAGES
+from tests.support.factors import add_app, add_passkey, use_localhost
 from tests.support.html_forms import is_confirmation
 from tests.support.people import PASSWORD, audited, hidden, signed_in_as
 from tests.support.reauthentication import aged, is_asked, press, through_provider
 
 ALWAYS = """
+    /tokens /admin/applications
     /admin/directory /admin/directory/merge
     /admin/mail/invitations
     /admin/secrets/enter /admin/secrets/<secret_id>/delete
@@ -90,6 +92,33 @@ def test_a_password_lets_the_form_act_once_and_lasts_a_while(browser):
     assert [each.url for each in Webhook.select()] == [HOOK["url"]]
     assert [outcome for *_, outcome in audited("user.signed_in")] == ["denied", "ok"]
     assert browser.submit("/admin/webhooks", HOOK | {"form_id": "2"}).status_code == 303
+
+
+def test_someone_with_a_factor_needs_it_too(browser, admin):
+    app, asked = add_app(admin), browser.submit("/admin/webhooks", HOOK)
+    for typed in (
+        {"current": PASSWORD},
+        {"code": app.code()},
+        {"current": PASSWORD, "code": app.wrong_code()},
+        {"current": PASSWORD, "passkey": "{}"},
+    ):
+        assert press(browser, asked, **typed).status_code == 422
+    assert not Webhook.select().exists()
+
+    # The second click has the used code, and the cookie from before the first.
+    typed, impatient = {"current": PASSWORD, "code": app.code()}, copy.deepcopy(browser._cookies)
+    done = press(browser, asked, **typed)
+    browser._cookies = impatient
+    assert press(browser, asked, **typed).location == done.location
+    assert Webhook.select().count() == 1
+
+
+def test_a_passkey_is_enough(site, admin):
+    use_localhost(site)
+    set_password(COMMAND_LINE, admin.user, PASSWORD)
+    browser, key = aged(admin.browser()), add_passkey(admin)
+    asked = browser.submit("/admin/webhooks", HOOK)
+    assert press(browser, asked, **key.answer(asked)).status_code == 303
 
 
 def test_guesses_are_limited(browser):

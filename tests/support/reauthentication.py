@@ -24,9 +24,9 @@ def press(browser, reply, label="Confirm", **typed):
     return browser.post(button.address, data=MultiDict([*fields, *typed.items()]))
 
 
-def through_provider(sso, browser, asked, subject="1", **claims):
+def through_provider(sso, browser, asked, subject="1", verb="Confirm", **claims):
     """The page that comes back from the provider. Without a subject, the person refuses there."""
-    sso.url = link_of(press(browser, asked, "Confirm with single sign-on"))
+    sso.url = link_of(press(browser, asked, f"{verb} with single sign-on"))
     if subject:
         sso.provider.set_user(subject, **claims)
     return browser.get(local(sso.provider.authorize(sso.url, sub=subject)))

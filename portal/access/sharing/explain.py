@@ -230,6 +230,8 @@ def _explain_approval(target: Target, decision: Decision) -> tuple[str, str]:
     if (allowed and allowed.kind == "host_rule") or (exempt and not tool.definition_id):
         return "not_required", "The connection frees this tool from approval."
     kind, reason = _who_approves(target, decision)
+    if decision.confirm:
+        reason += " That needs a passkey, a code or a fresh single sign-on."
     if exempt:
         reason = f"{_CHANGED} {reason}"
     return kind, reason

@@ -39,9 +39,9 @@ _APPROVAL = Checker(record(note=NOTE))
 _REJECTION, _ACKNOWLEDGMENT = Checker(REJECTION), Checker(ACKNOWLEDGMENT)
 
 
-def _cannot_confirm(_subject: str) -> str:
-    message = "A rule requires that this call's approver confirms who they are, on its own page."
-    raise Forbidden(message, UNCONFIRMED)
+def _cannot_confirm(_approved: JsonObject) -> str:
+    message = "A rule requires a passkey, a code or a fresh single sign-on to approve this call. "
+    raise Forbidden(f"{message}A person gives that on the call's own page.", UNCONFIRMED)
 
 
 @until_counted
@@ -53,14 +53,14 @@ def approve(
     note: str | None = None,
     remember: bool = False,
     in_bulk: bool = False,
-    confirm: Callable[[str], str] = _cannot_confirm,
+    confirm: Callable[[JsonObject], str] = _cannot_confirm,
 ) -> Call:
     """Queue the call, or send it on to a second person if its owner's edit needs one.
 
     If its owner has lost access meanwhile, it comes back `failed` instead. `remember` keeps its
     unknown destinations for its owner. `in_bulk` is for a person who has not opened the call.
-    Where a rule asks for it, `confirm` gets a digest of the call and its approved arguments. It
-    returns how the actor proved who they are for exactly that, or raises.
+    Where a rule asks for it, `confirm` gets the approved arguments. It returns how the actor
+    proved who they are for this call with exactly those, or raises.
     """
     _APPROVAL.check({"note": note})
     call = _require_pending(access_call(actor, call_id))
@@ -113,7 +113,7 @@ def approve(
             change_approvers(call, actor, **decided)
         return call
     if decision.confirm:
-        decided["confirmed_with"] = confirm(jsontext.digest([call.id, approved]))
+        decided["confirmed_with"] = confirm(approved)
     with transaction():
         change(
             call,

@@ -11,10 +11,9 @@ from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import ImmutableMultiDict
 
 from portal.access.actor import Actor
-from portal.actions.sign_in import reauthentication, sessions, sso_sign_in
-from portal.actions.sign_in.sso_accounts import SINGLE_SIGN_ON
+from portal.actions.sign_in import reauthentication, sessions
 from portal.base import jsontext
-from portal.base.errors import Forbidden, PortalError
+from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from portal.web.forms import confirmation, form_text
 
@@ -44,37 +43,30 @@ def prove(actor: Actor, call: JsonObject | None = None) -> str:
 
     `call` has the `tool` and `arguments` that the proof must have been given for.
     """
-    if "proof" not in g or g.proof.get("purpose") != _purpose(call):
+    purpose, ip = _purpose(call), request.remote_addr
+    if "proof" not in g or g.proof.get("purpose") != purpose:
         raise Unproved(actor, call, None)
     try:
-        return _verify(actor, call)
+        # An approval is decided again if it loses a race for a running total.
+        if "proved_by" not in g:
+            g.proved_by = reauthentication.verify(actor, purpose, bool(call), g.proof, ip)
     except PortalError as error:
         raise Unproved(actor, call, error) from None
+    return str(g.proved_by)
 
 
 def _purpose(call: JsonObject | None) -> str:
     return jsontext.digest([request.path, call])
 
 
-def _verify(actor: Actor, call: JsonObject | None) -> str:
-    methods = reauthentication.methods_of(actor, for_call=bool(call))
-    if methods.sso and (state := g.proof.get("sso_state")):
-        sso_sign_in.use_reauthentication(actor, state, _purpose(call))
-        return SINGLE_SIGN_ON.label
-    if methods.password:
-        reauthentication.verify_password(actor, g.proof.get("current", ""), request.remote_addr)
-        return "password"
-    raise Forbidden("Use one of the ways on this page.")
-
-
 def ask(asked: Unproved) -> ResponseReturnValue:
-    address = request.full_path.removesuffix("?")
-    values = confirmation.seal_form(), address, _purpose(asked.call), confirmation.way_back()
+    address, purpose = request.full_path.removesuffix("?"), _purpose(asked.call)
+    values = confirmation.seal_form(), address, purpose, confirmation.way_back()
     html = render_template(
         "sign_in/reauthenticate.html",
         call=asked.call,
         error=asked.problem,
-        methods=reauthentication.methods_of(asked.actor, for_call=bool(asked.call)),
+        methods=reauthentication.methods_of(asked.actor, purpose, for_call=bool(asked.call)),
         carried=dict(zip(CARRIED_FIELDS, values, strict=True)),
     )
     return html, asked.problem.status if asked.problem else 200

@@ -63,6 +63,7 @@ class Builder:
     over_period: Period = field(default_factory=Period)
     over_per: str = "person"
     then: str = ASK
+    confirm: bool = False
     reason: str = ""
     #: The number of the rule that this one replaces. Blank for a new one.
     replaces: str = ""
@@ -85,6 +86,7 @@ class Builder:
             over_period=Period.from_form(form, "overPeriod"),
             over_per=form.get("overPer", "person"),
             then=form.get("then", ASK),
+            confirm=bool(form.get("confirm", "")),
             reason=form.get("reason", "").strip(),
             replaces=form.get("replaces", ""),
         )
@@ -110,6 +112,7 @@ class Builder:
             over_period=Period.from_seconds(over.get("seconds")),
             over_per=over.get("per", "person"),
             then=rule["then"],
+            confirm=rule.get("confirm", False),
             reason=rule.get("reason", ""),
             replaces=number,
         )
@@ -117,7 +120,8 @@ class Builder:
     @property
     def is_started(self) -> bool:
         typed = (self.tool, self.reason, self.destinations, self.within.number, self.has_total)
-        return any((*typed, *self.ticked.values(), self.checks_destinations, self._filled))
+        ticked = (*self.ticked.values(), self.checks_destinations, self.confirm)
+        return any((*typed, *ticked, self._filled))
 
     @property
     def has_total(self) -> bool:
@@ -150,6 +154,7 @@ class Builder:
             "over": self._over() if self.has_total else None,
             "then": self.then,
             "approverRoles": self.ticked.get("approverRoles") if self.then == ASK else None,
+            "confirm": self.confirm and self.then == ASK,
             "reason": self.reason,
         }
         given: JsonObject = {key: value for key, value in rule.items() if value}

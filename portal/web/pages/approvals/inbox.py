@@ -81,8 +81,9 @@ def _approve(actor: Actor, call_id: str, remember: bool) -> None:
     call = access_call(actor, call_id)
     if blocked_conversations([call]):
         raise Invalid("While another call is uncertain, a call is approved on its own page.")
-    # `approve` gives its own reason for a serious concern.
-    if (view := CallView(call)).must_open_reason and not view.has_serious_concern:
+    # `approve` gives its own reason for a serious concern or a missing confirmation.
+    view = CallView(call)
+    if view.must_open_reason and not (view.has_serious_concern or view.needs_confirmation):
         raise Invalid("A call that the inbox cannot show in full is approved on its own page.")
     if decisions.approve(actor, call_id, remember=remember, in_bulk=True).status == Status.FAILED:
         raise Invalid("A call was not sent, because its tool or the access to it has changed.")

@@ -32,7 +32,9 @@ from portal.actions.calls import questions
 from portal.actions.calls.submit import validate_and_serialize_arguments
 from portal.actions.calls.transitions import StatusConflict
 from portal.actions.calls.waiting_calls import recheck_call
+from portal.actions.sign_in.reauthentication import methods_of
 from portal.base.errors import Invalid, NotFound, PortalError, TooLarge
+from portal.base.jsontext import JsonObject
 from portal.logic import invisible_characters
 from portal.logic.approvals.argument_rules.rule import ASK
 from portal.logic.approvals.standing_approvals import MAX_UNATTENDED_LIST_AGE
@@ -40,6 +42,7 @@ from portal.logic.calls.states import Status
 from portal.models.calls import Call
 from portal.web.forms import form_multiline_text
 from portal.web.forms.confirmation import confirmed
+from portal.web.forms.reauthentication import Unproved, prove
 from portal.web.pages.approvals.argument_editor import ArgumentEditor
 from portal.web.pages.approvals.limits import (
     LIFETIMES,
@@ -100,9 +103,15 @@ def approve(actor: Actor, call_id: str) -> ResponseReturnValue:
         # The other call became uncertain after this form was shown.
         flash("Nothing was approved. Read the new warning, and then decide.", "error")
         return _render("calls/show.html", actor, call, editor), 409
+
+    def confirm(arguments: JsonObject) -> str:
+        return prove(actor, {"tool": call.tool_alias, "arguments": arguments})
+
     try:
-        note = form_multiline_text("note")
-        decisions.approve(actor, call_id, editor.read(), chosen_limits(), note, wants_to_remember())
+        chosen = editor.read(), chosen_limits(), form_multiline_text("note"), wants_to_remember()
+        decisions.approve(actor, call_id, *chosen, confirm=confirm)
+    except Unproved:
+        raise
     except StatusConflict as error:
         flash(error.message, "error")
     except PortalError as error:
@@ -201,6 +210,7 @@ def _render(
         title=own_titles(actor, [call]).get(call.conversation_id),
         approvers=call.approvers,
         rule=rule,
+        can_confirm=pending and view.needs_confirmation and methods_of(actor, "", for_call=True),
         nobody_can_approve=pending and call.approvers and not second_persons(call),
         may_always_approve=bool(
             target

@@ -103,6 +103,10 @@ class CallView:
         return forbids_bulk_approval(self.concerns)
 
     @property
+    def needs_confirmation(self) -> bool:
+        return bool((self.call.rule or {}).get("confirm"))
+
+    @property
     def may_remember(self) -> bool:
         """Whether it has unknown destinations, all of them listed, and its owner decides."""
         values = [each["value"] for each in self.concerns if each["kind"] == UNKNOWN_DESTINATION]
@@ -113,6 +117,8 @@ class CallView:
         """Why the call must be approved on its own page and not from the inbox, if it must."""
         if self.has_serious_concern:
             return "Cannot be approved in bulk"
+        if self.needs_confirmation:
+            return "Needs confirmation"
         if self.call.previous_definition_id:
             return "The tool has changed"
         if self.is_blocked:

@@ -68,7 +68,7 @@ def show(actor: Actor) -> str:
     )
 
 
-@form_of(show)
+@form_of(show, recent=True)
 def create(actor: Actor) -> ResponseReturnValue:
     if not set(_offered_scopes(actor)).issuperset(scopes := request.form.getlist("scopes")):
         raise invalid_field("scopes", "Choose from the listed scopes.")
@@ -94,7 +94,7 @@ def applications(actor: Actor) -> str:
     )
 
 
-@form_of(applications)
+@form_of(applications, recent=True)
 def create_for_application(actor: Actor) -> ResponseReturnValue:
     return issue_token(actor, None, request.form.getlist("scopes"), actor.tenant.token_days)
 
