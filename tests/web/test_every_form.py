@@ -22,7 +22,7 @@ from portal.base.database import database, is_postgres, transaction
 from portal.models.connections import UserConnection
 from portal.models.people import User
 from portal.models.sign_in import SsoIdentity
-from portal.web.forms import confirmation
+from portal.web.forms import confirmation, reauthentication
 from tests.support import asking
 from tests.support.html_forms import Page, is_confirmation
 from tests.support.mailbox import Mailbox
@@ -56,6 +56,8 @@ TYPED = {
     "/admin/directory/merge": {"duplicate": "invited@example.com", "kept": "listed@example.com"},
     "/admin/pauses": {"reason": "Under review"},
     "/admin/rules": {"rules": '[{"tools": ["echo"], "then": "deny"}]'},
+    "/admin/service-accounts": {"owners": "invited@example.com"},
+    "/admin/service-accounts/<account_id>/tokens": {"tools": "mcp_shared"},
     "/admin/tenants/<slug>/delete": {"confirm": "rival"},
     "/admin/users/import/preview": {"file": b"email\nimported@example.com\n"},
     "/conversations/<conversation_id>/run/<alias>": {"arguments-json": "{}"},
@@ -63,7 +65,7 @@ TYPED = {
     "/forgot-password": {"email": "host@example.com"},
 }
 #: Posted by a script, and answered with JSON.
-NOT_FORMS = {"/calls/<call_id>/preview"}
+NOT_FORMS = {"/calls/<call_id>/preview", "/account/reauthenticate"}
 #: It waits for a worker, which would change rows between the two presses.
 NOT_PRESSED = ("step", "discover")
 #: Forms that delete or change access without `confirmed`, and why they need not ask.
@@ -87,7 +89,7 @@ LISTED = """
     connection conversation link parked_call password_link push_subscription remembered_destination
     role secret seen_definition sso_group sso_identity sso_provider standing_approval stored_secret
     tenant tool_read user_role webhook webhook_delivery pending_notice undelivered_call
-    directory_user directory_status
+    directory_user directory_status ownership
 """
 #: Tables whose rows nobody misses: caches, counters and one-time values.
 TRANSIENT = {
@@ -264,6 +266,8 @@ def fill(site, host, serve, provider, push):
     host.ok("PUT", "/admin/sso?wait=30", provider.register(f"{site.url}/sso/acme/callback"))
 
     invited = site.person("invited@example.com", roles=["Employee"])
+    account = host.ok("POST", "/admin/service-accounts", {"name": "Job", "owners": [invited.email]})
+    host.ok("POST", f"/admin/service-accounts/{account['id']}/tokens", {"tools": ["mcp_shared"]})
     Directory(host).add_user("listed@example.com")
     site.person("disabled@example.com")
     User.update(disabled=True).where(User.email == "disabled@example.com").execute()
@@ -287,6 +291,7 @@ def test_every_form_acts_once(site, serve, worker, tmp_path, access_watch, monke
         return take_inventory(scope)
 
     monkeypatch.setattr(confirmation, "Inventory", counted)
+    monkeypatch.setattr(reauthentication, "RECENT_SECONDS", 3600)
     walk.crawl(None, setup_link())
     with Mailbox(tmp_path, "smtp") as mailbox, OpenIdProvider() as provider:
         site.configure(**mailbox.settings)

@@ -87,6 +87,8 @@ def fill(site, host, remote):
     host.ok("POST", "/connections/shared/connect?wait=30")
     host.chat("mcp_shared").submit(LONG, {"text": LONG})
     host.ok("POST", "/admin/audiences", {"name": LONG, "roles": [LONG], "users": [host.email]})
+    account = host.ok("POST", "/admin/service-accounts", {"name": LONG, "owners": [host.email]})
+    host.ok("POST", f"/admin/service-accounts/{account['id']}/tokens", {"tools": ["mcp_shared"]})
     host.ok("PUT", "/admin/secrets", {"reference": LONG, "endpoint": remote.url, "value": "hush"})
     chat = host.chat(host.connect(remote.url, id="a-personal", displayName=LONG))
     host.ok("PATCH", chat.path, {"title": LONG})

@@ -10,6 +10,7 @@ from portal.access.actor import Scope
 from portal.access.secrets import SecretLocation
 from portal.actions.audit import COMMAND_LINE, evidence
 from portal.actions.notifications import webhooks
+from portal.actions.people import service_accounts
 from portal.actions.secrets import put_secret
 from portal.actions.sign_in.tokens import create_token
 from portal.base.database import database, transaction
@@ -56,6 +57,8 @@ PUBLIC = {
 PRIVATE, INTERNAL = "only-the-owner-knows", "only-the-tenant-knows"
 # Bodies that pass validation, so that a refusal is the guard's and not the validator's.
 BODIES = {
+    "POST /api/v1/admin/connections/<slug>/pause": {"reason": "It misbehaves."},
+    "POST /api/v1/admin/service-accounts/<account_id>/tokens": {"tools": ["mcp_shared"]},
     "POST /api/v1/admin/connections/<slug>/replay": {"rules": []},
     "POST /api/v1/calls/<call_id>/answer": {"questionId": "1", "action": "decline"},
     "POST /tools/connections/<slug>/options": {"option": "disable"},
@@ -103,7 +106,11 @@ def rows(site, owner, admin, serve, worker):
     _, webhook = webhooks.create_webhook(admin.actor, {"url": f"{remote.url}/{INTERNAL}"})
     put_secret(location := SecretLocation("host_secret", site.tenant().id), "value")
     described = dict.fromkeys(["reference", "endpoint", "issuer", "updated_by"], INTERNAL)
+    account = service_accounts.add_account(COMMAND_LINE, site.tenant().id, INTERNAL, [admin.email])
+    _, account_token = service_accounts.issue_token(COMMAND_LINE, account, INTERNAL, ["mcp_shared"])
     return {
+        "account_id": account.id,
+        "account_token": account_token.id,
         "alias": "mine__echo",
         "application": create_token(COMMAND_LINE, site.tenant().id, None, INTERNAL)[1].id,
         "approval_id": StandingApproval.get().id,
@@ -144,7 +151,8 @@ class Visit:
         self.names_a_row = bool(rule.arguments - {"schema_id", "type_id"})
         if self.is_admin:
             slug = "acme" if "/tenants/" in rule.rule else "shared"
-            rows = rows | {"slug": slug, "token_id": rows["application"]}
+            token = "account_token" if "account_id" in rule.arguments else "application"
+            rows = rows | {"slug": slug, "token_id": rows[token]}
         values = {name: rows[name] for name in rule.arguments}
         if rule.rule.endswith("/outcome"):
             values |= {"format": "openai", "toolCallId": "call_1"}
@@ -245,7 +253,13 @@ def test_administration_is_closed_to_users_even_with_the_admin_scope(teammate, v
     for visit in visits:
         assert visit.is_admin == (
             visit.permission
-            in (Permission.ADMIN, Permission.HOST_ADMIN, (Scope.ADMIN,), (Scope.SCIM,))
+            in (
+                Permission.ADMIN,
+                Permission.HOST_ADMIN,
+                (Scope.ADMIN,),
+                (Scope.SCIM,),
+                (Scope.ADMIN, Scope.AUDIT_LOG),
+            )
         )
         if visit.is_admin or visit.is_audit:
             assert visit.by(person).status_code == 403, visit.label

@@ -1,4 +1,4 @@
-"""The destinations that a person has remembered. No one else can read their values."""
+"""Remembered destinations. Only their person, or a service account's owners, read their values."""
 
 from collections import deque
 from collections.abc import Set
@@ -13,6 +13,7 @@ from portal.logic.approvals.contents.known import Known
 from portal.logic.connections.spec import ConnectionSpec
 from portal.models.approvals import RememberedDestination
 from portal.models.connections import Connection, UserConnection
+from portal.models.people import User
 
 PAGE_SIZE = 5000
 #: The ids of the destinations that this process has found in calls. A worker stores their use.
@@ -43,11 +44,13 @@ def known_on(spec: ConnectionSpec, user_connection_id: str) -> Known:
 
 
 def remembered_by(actor: Actor, cursor: str | None = None) -> Page[RememberedDestination]:
-    """Newest first, with `user_connection.connection.slug`."""
+    """With those of the user's service accounts, newest first."""
+    shown = Connection.slug, User.email, User.is_service
     owned = (
-        RememberedDestination.select(RememberedDestination, UserConnection.id, Connection.slug)
+        RememberedDestination.select(RememberedDestination, UserConnection.id, *shown)
         .join(UserConnection)
         .join(Connection)
-        .where(UserConnection.user == actor.user.id)
+        .join_from(UserConnection, User)
+        .where(UserConnection.user.in_(actor.own_ids))
     )
     return paginate(owned, RememberedDestination.id, cursor, PAGE_SIZE, True)

@@ -12,14 +12,16 @@ from portal.logic.json_schemas import (
     reply,
 )
 from portal.logic.tools.aliases import alias_of
-from portal.models.connections import StandingApproval
+from portal.models.connections import StandingApproval, UserConnection
 
+SERVICE_ACCOUNT = nullable(STRING) | {"description": "Its address, if it is not your own."}
 STANDING_APPROVAL = reply(
     "StandingApproval",
     id=STRING,
     connection=STRING,
     tool=STRING,
     remoteName=STRING,
+    serviceAccount=SERVICE_ACCOUNT,
     match=list_of(STRING),
     values=OBJECT,
     onlyArguments=nullable(list_of(STRING))
@@ -33,6 +35,10 @@ STANDING_APPROVAL = reply(
 )
 
 
+def service_account_of(user_connection: UserConnection) -> str | None:
+    return user_connection.user.email if user_connection.user.is_service else None
+
+
 def standing_approval_view(approval: StandingApproval) -> JsonObject:
     slug, conditions = approval.user_connection.connection.slug, approval.conditions
     return {
@@ -40,6 +46,7 @@ def standing_approval_view(approval: StandingApproval) -> JsonObject:
         "connection": slug,
         "tool": alias_of(slug, approval.remote_name),
         "remoteName": approval.remote_name,
+        "serviceAccount": service_account_of(approval.user_connection),
         **conditions,
         "onlyArguments": conditions.get("onlyArguments"),
         "destinations": conditions.get("destinations", []),

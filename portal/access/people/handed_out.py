@@ -35,10 +35,11 @@ def grants_of(user: User) -> list[AssistantGrant]:
 def handed_out(
     admin: Actor, user_id: str, approvals_cursor: str | None, destinations_cursor: str | None
 ) -> HandedOut:
-    user = access_user(admin.tenant.id, user_id)
+    user = access_user(admin.tenant.id, user_id, or_service=True)
     if user.is_host_admin and not admin.is_host_admin:
         raise Forbidden("Only a host administrator can see a host administrator's access.")
-    owner = Actor(admin.tenant, user)
+    # Without scopes, so that what belongs to the user's service accounts is left out.
+    owner = Actor(admin.tenant, user, frozenset())
     return HandedOut(
         user,
         tokens_of(user.tenant_id, user.id),

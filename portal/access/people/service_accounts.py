@@ -1,12 +1,22 @@
 """Service accounts and their tokens, as the API and the pages show them."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from portal.access.actor import Actor
 from portal.access.people.accounts import roles_by_user
 from portal.access.people.ownerships import owners_of_account
+from portal.access.permission import connection_checks, refusal
+from portal.access.sharing.known_tools import offered_names
+from portal.access.sharing.shared_connections import all_shared
 from portal.access.sign_in.tokens import tokens_of
 from portal.base.errors import found
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
+from portal.logic.connections.spec import ConnectionSpec
 from portal.logic.json_schemas import BOOLEAN, STRING, TIME, list_of, nullable, reply
+from portal.logic.people.access_checks import Check
+from portal.logic.tools.aliases import alias_of, group_of
 from portal.models.people import ApiToken, User
 
 TOKEN = reply(
@@ -40,6 +50,30 @@ def access_account(tenant_id: str, account_id: str) -> User:
 
 def accounts_of(tenant_id: str) -> list[User]:
     return list(User.select().where(User.tenant == tenant_id, User.is_service).order_by(User.email))
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A shared connection, as a token's form offers it."""
+
+    spec: ConnectionSpec
+    group: str
+    #: The server's names, by alias, of the exposed tools that anyone has seen.
+    aliases: dict[str, str]
+    obstacle: Check | None
+
+
+def offered_tools(account: Actor) -> Iterator[Offer]:
+    shared = all_shared(account.tenant.id)
+    seen = offered_names([each.id for each in shared])
+    for each in shared:
+        aliases = {
+            alias_of(each.slug, name): name
+            for name in sorted(seen[each.id])
+            if each.spec.exposes(name)
+        }
+        obstacle = refusal(connection_checks(account, each, "list"))
+        yield Offer(each.spec, group_of(each.slug), aliases, obstacle)
 
 
 def token_view(token: ApiToken) -> JsonObject:

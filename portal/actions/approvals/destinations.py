@@ -61,10 +61,8 @@ def remember(actor: Actor, target: Target, destinations: Sequence[Destination]) 
         message = f"You can remember {MAX_REMEMBERED:,} destinations on a connection. Forget some."
         raise Invalid(message, _CODE)
     # Only how many, since administrators read the log.
-    slug, connection_id = target.connection.slug, target.connection.id
-    audit.record(
-        actor.tenant.id, actor, "destination.remembered", slug, connection_id, count=len(rows)
-    )
+    about = "destination.remembered", target.connection.slug, target.connection.id
+    audit.record(actor.tenant.id, actor, *about, "ok", target.tool.user_id, count=len(rows))
 
 
 def record_uses() -> None:
@@ -81,17 +79,17 @@ def record_uses() -> None:
 
 def forget(actor: Actor, destination_id: str, owner: User | None = None) -> None:
     """The actor's own, or else `owner`'s. A queued call that relied on it fails before sending."""
-    owner_id = (owner or actor.user).id
+    owner_ids = [owner.id] if owner else actor.own_ids
     with transaction():
         owned = (
             RememberedDestination.select()
             .join(UserConnection)
-            .where(UserConnection.user == owner_id)
+            .where(UserConnection.user.in_(owner_ids))
         )
         found = owned.where(RememberedDestination.id == destination_id).first()
         if found is None:
             raise NotFound("There is no such destination.")
-        connection = found.user_connection.connection
+        connection, holder = found.user_connection.connection, found.user_connection.user
         found.delete_instance()
         audit.record(
             actor.tenant.id,
@@ -99,6 +97,6 @@ def forget(actor: Actor, destination_id: str, owner: User | None = None) -> None
             "destination.forgotten",
             connection.slug,
             connection.id,
-            affects=owner_id,
-            owner=owner and owner.email,
+            affects=holder.id,
+            owner=None if holder == actor.user else holder.email,
         )

@@ -71,7 +71,7 @@ def grant(
     )
     if replaced:
         # The new approval may expire sooner.
-        raise_access_version(actor.tenant.id, actor.user.id)
+        raise_access_version(actor.tenant.id, tool.user_id)
     approval = StandingApproval.create(
         tenant=actor.tenant.id,
         user_connection=tool.user_connection_id,
@@ -86,6 +86,7 @@ def grant(
         "standing_approval.granted",
         tool.name,
         approval.id,
+        owner=None if tool.user_id == actor.user.id else target.user_connection.user.email,
         # Only how many, since even their names are a part of the arguments.
         matchedArguments=len(limits.match) or None,
         noOtherArguments=bool(limits.match) or limits.no_other_arguments or None,
@@ -96,16 +97,17 @@ def grant(
 
 def revoke(actor: Actor, approval_id: str, owner: User | None = None) -> StandingApproval:
     """The actor's own, or else `owner`'s. A queued call that relied on it fails before sending."""
-    owner_id = (owner or actor.user).id
+    owner_ids = [owner.id] if owner else actor.own_ids
     with transaction():
         owned = (
-            StandingApproval.select().join(UserConnection).where(UserConnection.user == owner_id)
+            StandingApproval.select().join(UserConnection).where(UserConnection.user.in_(owner_ids))
         )
         approval: StandingApproval | None = owned.where(StandingApproval.id == approval_id).first()
         if approval is None:
             raise NotFound("There is no such standing approval.")
         approval.delete_instance()
-        raise_access_version(actor.tenant.id, owner_id)
-        action, email = "standing_approval.revoked", owner and owner.email
+        holder = approval.user_connection.user
+        raise_access_version(actor.tenant.id, holder.id)
+        action, email = "standing_approval.revoked", None if holder == actor.user else holder.email
         audit.record(actor.tenant.id, actor, action, approval.remote_name, approval.id, owner=email)
     return approval

@@ -26,7 +26,7 @@ HARMLESS = {
 #: These affect only the connection that is their target. A `user` action affects only its user.
 OF_CONNECTION = {"connection.removed", "connection.updated"}
 #: These affect only the person who takes them.
-OF_AUTHOR = {"connection.disabled", "credentials.cleared", "destination.remembered"}
+OF_AUTHOR = {"connection.disabled", "credentials.cleared"}
 
 
 def recheck_after(

@@ -2,6 +2,7 @@
 
 from portal.access.actor import Actor, Scope
 from portal.access.approvals.destinations import remembered_by
+from portal.access.approvals.views import SERVICE_ACCOUNT, service_account_of
 from portal.actions.approvals import destinations
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
@@ -10,7 +11,14 @@ from portal.web.api.routing import NEXT_CURSOR, PAGING, Section
 
 api = Section("destinations", Scope.APPROVE)
 
-DESTINATION = reply("KnownDestination", id=STRING, connection=STRING, value=STRING, createdAt=TIME)
+DESTINATION = reply(
+    "KnownDestination",
+    id=STRING,
+    connection=STRING,
+    value=STRING,
+    serviceAccount=SERVICE_ACCOUNT,
+    createdAt=TIME,
+)
 
 
 @api.route(
@@ -20,13 +28,14 @@ DESTINATION = reply("KnownDestination", id=STRING, connection=STRING, value=STRI
     replies={200: reply(destinations=list_of(DESTINATION), nextCursor=NEXT_CURSOR)},
 )
 def list_known_destinations(actor: Actor, cursor: str | None) -> JsonObject:
-    """List the destinations that you have remembered, newest first."""
+    """List the destinations remembered for you and your service accounts, newest first."""
     page = remembered_by(actor, cursor)
     views = [
         {
             "id": each.id,
             "connection": each.user_connection.connection.slug,
             "value": each.value,
+            "serviceAccount": service_account_of(each.user_connection),
             "createdAt": rfc3339(each.created_at),
         }
         for each in page.items

@@ -4,6 +4,7 @@ from typing import Any
 
 from portal.access.actor import Actor, Scope
 from portal.access.audit.overview import OUTCOMES, PERIODS, overview
+from portal.access.people.ownerships import ownerless_accounts
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import (
@@ -38,6 +39,7 @@ OVERVIEW = reply(
         count=INTEGER, newest=list_of(reply(user=STRING, connection=STRING, code=STRING))
     ),
     problems=list_of(PROBLEM),
+    ownerlessServiceAccounts=list_of(STRING),
     workers=nullable(INTEGER),
     queues=nullable(OBJECT),
 )
@@ -81,6 +83,7 @@ def get_overview(actor: Actor, period: str) -> JsonObject:
         ],
         "failingPersonal": {"count": summary.failing_personal_count, "newest": personal},
         "problems": problems_view(actor),
+        "ownerlessServiceAccounts": [each.email for each in ownerless_accounts(actor.tenant.id)],
         "workers": summary.workers,
         "queues": summary.queues,
     }

@@ -9,6 +9,7 @@ from portal.actions.people.handed_out import end_all, end_one
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import BOOLEAN, INTEGER, STRING, TIME, list_of, nullable, reply, text
+from portal.models.people import User
 from portal.web.api.assistants.grants import GRANT, grant_view
 from portal.web.api.routing import NEXT_CURSOR, Section
 
@@ -33,6 +34,10 @@ ACCESS = reply(
 def _item(row: Any, **fields: object) -> JsonObject:
     times = {"createdAt": rfc3339(row.created_at), "lastUsedAt": rfc3339(row.last_used_at)}
     return {"id": row.id, **fields, **times}
+
+
+def _account(actor: Actor, user_id: str) -> User:
+    return access_user(actor.tenant.id, user_id, or_service=True)
 
 
 @api.route(
@@ -83,28 +88,28 @@ def get_access(actor: Actor, user_id: str, **cursors: str | None) -> JsonObject:
 @api.route("DELETE", PATH, replies={204: None})
 def end_access(actor: Actor, user_id: str) -> None:
     """End all of it. Unsent calls that relied on it fail. The user's browser sessions go on."""
-    end_all(actor, access_user(actor.tenant.id, user_id))
+    end_all(actor, _account(actor, user_id))
 
 
 @api.route("DELETE", f"{PATH}/tokens/<token_id>", replies={204: None})
 def end_token(actor: Actor, user_id: str, token_id: str) -> None:
     """Revoke one of a user's API tokens."""
-    end_one(actor, access_user(actor.tenant.id, user_id), "token", token_id)
+    end_one(actor, _account(actor, user_id), "token", token_id)
 
 
 @api.route("DELETE", f"{PATH}/grants/<assistant_id>", replies={204: None})
 def end_grant(actor: Actor, user_id: str, assistant_id: str) -> None:
     """Revoke one of a user's grants to an assistant."""
-    end_one(actor, access_user(actor.tenant.id, user_id), "grant", assistant_id)
+    end_one(actor, _account(actor, user_id), "grant", assistant_id)
 
 
 @api.route("DELETE", f"{PATH}/standing-approvals/<approval_id>", replies={204: None})
 def end_standing_approval(actor: Actor, user_id: str, approval_id: str) -> None:
     """Revoke one of a user's standing approvals."""
-    end_one(actor, access_user(actor.tenant.id, user_id), "approval", approval_id)
+    end_one(actor, _account(actor, user_id), "approval", approval_id)
 
 
 @api.route("DELETE", f"{PATH}/known-destinations/<destination_id>", replies={204: None})
 def end_known_destination(actor: Actor, user_id: str, destination_id: str) -> None:
     """Forget one of a user's remembered destinations."""
-    end_one(actor, access_user(actor.tenant.id, user_id), "destination", destination_id)
+    end_one(actor, _account(actor, user_id), "destination", destination_id)

@@ -34,7 +34,7 @@ def show(actor: Actor, user_id: str) -> str:
 
 @page(f"{PATH}/end", Permission.ADMIN, ("POST",))
 def end_one(actor: Actor, user_id: str) -> ResponseReturnValue:
-    user = access_user(actor.tenant.id, user_id)
+    user = access_user(actor.tenant.id, user_id, or_service=True)
     with confirmed(actor, f"End this access of {user.email}?"):
         actions.end_one(actor, user, form_text("kind"), form_text("id"))
     return redirect_with_success("It has ended.", url_for(_SHOW, user_id=user.id))
@@ -42,7 +42,7 @@ def end_one(actor: Actor, user_id: str) -> ResponseReturnValue:
 
 @page(f"{PATH}/end-all", Permission.ADMIN, ("POST",))
 def end_all(actor: Actor, user_id: str) -> ResponseReturnValue:
-    user = access_user(actor.tenant.id, user_id)
+    user = access_user(actor.tenant.id, user_id, or_service=True)
     note = "The account can hand out access again. To prevent that, disable it."
     with confirmed(actor, f"End all that {user.email} has handed out?", note):
         actions.end_all(actor, user)
