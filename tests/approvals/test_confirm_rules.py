@@ -12,6 +12,7 @@ from portal.actions.sign_in.passwords import set_password
 from portal.logic.approvals.argument_rules.builder import Builder
 from portal.models.audit import AuditEntry
 from portal.models.calls import Call
+from tests.support.api import Api
 from tests.support.factors import add_app, add_passkey, add_recovery_codes, use_localhost
 from tests.support.openid import OpenIdProvider
 from tests.support.people import PASSWORD, hidden
@@ -195,6 +196,16 @@ def test_the_second_person_confirms(site, owner, pay, bank):
     assert press(browser, asked, "Approve", code=add_app(owner).code()).status_code == 422
     press(browser, asked, "Approve", code=app.code())
     assert owner.settled(call)["status"] == "completed"
+
+
+def test_a_service_accounts_owner_confirms(admin, owner, bank):
+    path, browser, app = "/admin/service-accounts", owner.browser(), add_app(owner)
+    account = admin.ok("POST", path, {"name": "Nightly", "owners": [owner.email]})
+    issued = admin.ok("POST", f"{path}/{account['id']}/tokens", {"tools": ["mcp_bank"]})
+    call = Api(admin.transport, issued["token"]).chat("mcp_bank").submit("pay", {"amount": 1000})
+    assert owner.decide(call, "approve").refusal == REFUSED
+    press(browser, approve(browser, call), "Approve", code=app.code())
+    assert confirmed_with(call) == "authenticator app"
 
 
 def test_someone_without_a_factor_adds_one_and_loses_no_edit(owner, pay):
