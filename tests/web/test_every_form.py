@@ -89,7 +89,7 @@ LISTED = """
     connection conversation link parked_call password_link push_subscription remembered_destination
     role secret seen_definition sso_group sso_identity sso_provider standing_approval stored_secret
     tenant tool_read user_role webhook webhook_delivery pending_notice undelivered_call
-    directory_user directory_status ownership
+    audit_chain directory_user directory_status ownership
 """
 #: Tables whose rows nobody misses: caches, counters and one-time values.
 TRANSIENT = {

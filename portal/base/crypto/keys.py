@@ -99,7 +99,9 @@ def seal(secret: str, binding: str) -> str:
 
 def unseal(sealed: str, binding: str) -> str:
     _, needed_id, encoded = sealed.split(":")
-    key = next((key for key in ring() if key_id(key) == needed_id), None)
+    # A new key file would decrypt nothing, and would hide that the real one is gone.
+    known = ring() if settings().keys or key_file().exists() else []
+    key = next((key for key in known if key_id(key) == needed_id), None)
     if key is None:
         raise Misconfigured(
             f"A saved secret needs encryption key {needed_id}, which the portal no longer has. "
