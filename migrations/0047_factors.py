@@ -1,4 +1,4 @@
-"""Second factors."""
+"""Second factors, and whom a tenant requires one of."""
 
 from typing import Any
 
@@ -32,3 +32,6 @@ def up(migrator: Any, db: Any) -> None:
         last_used_at = pw.DoubleField(null=True)
 
     db.create_tables([Factor])
+    db.execute_sql(
+        "ALTER TABLE tenant ADD COLUMN factor_required_of TEXT NOT NULL DEFAULT 'nobody'"
+    )

@@ -33,6 +33,7 @@ class Tenant(Row):
     sso_required = BooleanField(default=False)
     # When it was last switched on. Older password sessions stay ended if it is switched off.
     sso_required_at = DoubleField(null=True)
+    factor_required_of = TextField(default="nobody")  # or administrators, or everyone
     # The longest that a session, an API token and an assistant's grant may last. None is no cap.
     session_hours = IntegerField(null=True)
     token_days = IntegerField(null=True)

@@ -141,3 +141,8 @@ def virtual_authenticator(page, passkey=None):
         }
         devtools.send("WebAuthn.addCredential", device | {"credential": credential})
     return lambda: devtools.send("WebAuthn.clearCredentials", device)
+
+
+def app_key(page):
+    """The key that a page offers for a new authenticator app."""
+    return re.search(r"data-app-key>([A-Z2-7]+)<", page)[1]

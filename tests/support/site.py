@@ -19,7 +19,7 @@ from portal.logic.connections.document import normalize
 from portal.models.connections import Connection
 from portal.models.people import Role, Tenant, User, UserRole
 from portal.web.app import create_app
-from portal.web.middleware.sessions import begin_session
+from portal.web.middleware.sessions import _begin_session
 from tests.support.api import Api, in_process
 from tests.support.html_forms import Page, is_confirmation
 from tests.support.installation import USER_SCOPES
@@ -44,7 +44,7 @@ class Person(Api):
         """The name and value of a cookie that is signed in as this person."""
         app = self.site.app
         with app.test_request_context():
-            begin_session(self.actor, time.time(), by_sso=False)
+            _begin_session(self.actor, time.time(), by_sso=False, by_factor=False)
             value = app.session_interface.get_signing_serializer(app).dumps(dict(session))
         return app.config["SESSION_COOKIE_NAME"], value
 

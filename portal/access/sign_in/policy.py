@@ -1,15 +1,34 @@
-"""A tenant's sign-in policy: whether passwords work, and how long a session lasts."""
+"""A tenant's sign-in policy: whether passwords work, who needs a factor, and session lengths."""
 
+import re
 import time
+from urllib.parse import urlsplit
 
 from portal.access.actor import Actor, load_actor
 from portal.base.errors import Conflict
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
-from portal.logic.json_schemas import BOOLEAN, INTEGER, nullable, reply
+from portal.logic.json_schemas import BOOLEAN, INTEGER, choice, nullable, reply
 from portal.logic.sign_in.lifetimes import HOUR
 from portal.models.people import Tenant, User
 from portal.models.sign_in import SsoIdentity, SsoProvider
+
+FACTOR_REQUIRED_OF = ("nobody", "administrators", "everyone")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[?::1\]?")
+
+
+def requires_factor(actor: Actor) -> bool:
+    """Whether a session needs a second factor, unless it began with single sign-on."""
+    required_of = actor.tenant.factor_required_of
+    if required_of == "everyone" or (required_of == "administrators" and actor.is_admin):
+        return True
+    return actor.is_host_admin and not _is_on_loopback()
+
+
+def _is_on_loopback() -> bool:
+    """Other machines reach the portal through its public URL, or the address that it listens on."""
+    hosts = urlsplit(settings().base_url).hostname or "", settings().bind
+    return all(map(_LOOPBACK.fullmatch, hosts))
 
 
 def must_use_sso(actor: Actor) -> bool:
@@ -36,10 +55,12 @@ def session_cutoff(tenant: Tenant) -> float:
     return float(max(by_cap, tenant.sessions_since or 0))
 
 
-def allows_session(actor: Actor, began_at: float, by_sso: bool) -> bool:
+def allows_session(actor: Actor, began_at: float, by_sso: bool, by_factor: bool) -> bool:
     """Makes no query."""
     tenant = actor.tenant
     if began_at <= session_cutoff(tenant):
+        return False
+    if not (by_sso or by_factor) and requires_factor(actor):
         return False
     if by_sso or actor.is_host_admin:
         return True
@@ -68,6 +89,7 @@ def sole_tenant() -> Tenant | None:
 POLICY = reply(
     "SignInPolicy",
     requireSso=BOOLEAN,
+    requireFactor=choice(FACTOR_REQUIRED_OF),
     sessionHours=nullable(INTEGER),
     tokenDays=nullable(INTEGER),
     grantDays=nullable(INTEGER),
@@ -77,6 +99,7 @@ POLICY = reply(
 def policy_view(tenant: Tenant) -> JsonObject:
     return {
         "requireSso": tenant.sso_required,
+        "requireFactor": tenant.factor_required_of,
         "sessionHours": tenant.session_hours,
         "tokenDays": tenant.token_days,
         "grantDays": tenant.grant_days,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from portal.access.actor import Directory, Principal
 from portal.access.people.identities import names_of
+from portal.access.sign_in.factors import has_factor
 from portal.access.sign_in.policy import require_passwords_allowed
 from portal.actions import audit
 from portal.actions.audit import evidence
@@ -20,6 +21,7 @@ from portal.actions.people.authorization import (
 from portal.actions.people.email_change import replace_allowed_user
 from portal.actions.people.ownerships import end_ownerships_of_disabled
 from portal.actions.people.roles import change_roles, set_roles
+from portal.actions.sign_in import factors
 from portal.actions.sign_in.password_links import IssuedLink, issue_link, revoke_links_issued_by
 from portal.actions.sign_in.passwords import (
     end_link,
@@ -178,7 +180,7 @@ def make_host_admin(by: Principal, user: User) -> IssuedLink:
     """Promote a user to host administrator, and return a link for setting a new password.
 
     The tenant's administrators were able to reset this account, so any of them might hold its
-    password, a session or a token. All of those are revoked.
+    password, a factor, a session or a token. All of those are revoked.
     """
     with admin_transaction(by, None), user_admin_transaction(by, user) as user:
         if user.is_host_admin:
@@ -186,6 +188,8 @@ def make_host_admin(by: Principal, user: User) -> IssuedLink:
         User.update(is_admin=True, is_host_admin=True).where(User.id == user.id).execute()
         revoked = revoke_tokens_of(by, user)
         audit_user(by, user, "user.promoted", level="host", tokensRevoked=revoked)
+        if has_factor(user):
+            factors.reset(by, user)
         store_password(by, user, None)
         return issue_link(by, user)
 

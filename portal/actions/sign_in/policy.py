@@ -7,7 +7,12 @@ one costs no further check, every page shows its real end, and raising the cap r
 import time
 
 from portal.access.actor import Principal
-from portal.access.sign_in.policy import policy_view, session_cutoff, why_sso_cannot_be_required
+from portal.access.sign_in.policy import (
+    FACTOR_REQUIRED_OF,
+    policy_view,
+    session_cutoff,
+    why_sso_cannot_be_required,
+)
 from portal.access.sign_in.tokens import is_directory_token
 from portal.actions import audit
 from portal.actions.assistants.grants import lock_grants, revoke_grant
@@ -16,7 +21,7 @@ from portal.base.database import tuples
 from portal.base.errors import Conflict
 from portal.base.jsontext import JsonObject
 from portal.logic.audit import changes
-from portal.logic.json_schemas import BOOLEAN, Checker, nullable, record
+from portal.logic.json_schemas import BOOLEAN, Checker, choice, nullable, record
 from portal.logic.sign_in.lifetimes import DAY, MAX_DAYS, MAX_SESSION_HOURS
 from portal.models.assistant_grants import AssistantGrant, AssistantToken
 from portal.models.assistants import Assistant
@@ -26,6 +31,7 @@ from portal.models.sign_in import PasswordLink
 _DAYS = nullable({"type": "integer", "minimum": 1, "maximum": MAX_DAYS})
 CHANGES = record(
     requireSso=BOOLEAN,
+    requireFactor=choice(FACTOR_REQUIRED_OF),
     sessionHours=nullable({"type": "integer", "minimum": 1, "maximum": MAX_SESSION_HOURS}),
     tokenDays=_DAYS,
     grantDays=_DAYS,
@@ -49,6 +55,7 @@ def update_policy(by: Principal, tenant_id: str, given: JsonObject) -> Tenant:
         tenant.sessions_since = session_cutoff(tenant)
         tenant.sso_required, tenant.session_hours = after["requireSso"], after["sessionHours"]
         tenant.token_days, tenant.grant_days = after["tokenDays"], after["grantDays"]
+        tenant.factor_required_of = after["requireFactor"]
         tenant.save()
         action = "tenant.sign_in_policy_changed"
         audit.record(tenant_id, by, action, tenant.slug, tenant_id, changes=differences)

@@ -1,18 +1,22 @@
-"""Signing in with a password, and signing out."""
+"""Signing in with a password or a passkey, and signing out."""
 
 import time
 from contextlib import suppress
 
-from portal.access.actor import Actor, Principal
+from portal.access.actor import Actor, Principal, load_actor
+from portal.access.sign_in.factors import PASSKEY, passkey_host
 from portal.access.sign_in.policy import must_use_sso
 from portal.actions import audit, rate_limits
 from portal.actions.notifications.channels import unsubscribe
 from portal.actions.people.authorization import audit_user
+from portal.actions.sign_in import proofs
 from portal.base.crypto import passwords
 from portal.base.database import transaction
-from portal.base.errors import Forbidden, NotFound, RateLimited, Unauthenticated
+from portal.base.errors import Forbidden, NotFound, PortalError, RateLimited, Unauthenticated
 from portal.logic.people.validation import MAX_EMAIL, normalize_email
+from portal.logic.sign_in import passkeys
 from portal.logic.sign_in.sso_refusals import SsoRequired
+from portal.models.factors import Factor
 from portal.models.people import Tenant, User
 from portal.models.sign_in import EndedSession
 
@@ -21,6 +25,7 @@ from portal.models.sign_in import EndedSession
 FAILURES_FOR_EMAIL_FROM_NETWORK = 10
 FAILURES_FOR_EMAIL = 50
 FAILURES_FROM_NETWORK = 300
+_BY_PASSKEY = "sign in by passkey"
 
 
 def password_limits(email: str, client_ip: str | None) -> rate_limits.Limits:
@@ -72,7 +77,7 @@ def _count_attempt(
 def authenticate_password(email: str, password: str, client_ip: str | None) -> list[Actor]:
     """Return the active accounts, at most one per tenant, with this email and password.
 
-    Raises if there are none. If there is just one, its sign-in is recorded.
+    Raises if there are none.
     """
     email = normalize_email(email)[: MAX_EMAIL + 1]
     users = User.select(User, Tenant).join(Tenant).where(User.email == email).order_by(Tenant.name)
@@ -83,10 +88,7 @@ def authenticate_password(email: str, password: str, client_ip: str | None) -> l
     matched = [account for account in accounts if account.user.password_hash in matching_hashes]
     active = [account for account in matched if account.is_active]
     if allowed := [account for account in active if not must_use_sso(account)]:
-        with transaction():
-            if len(allowed) == 1:
-                record_sign_in(allowed[0], "password", client_ip)
-            rate_limits.refund_attempt(limits)
+        rate_limits.refund_attempt(limits)
         return allowed
     with transaction():
         for account in matched or accounts:
@@ -103,6 +105,42 @@ def authenticate_password(email: str, password: str, client_ip: str | None) -> l
     raise Unauthenticated("The email address or the password is wrong.", "wrong_password")
 
 
+def passkey_options() -> str | None:
+    """For signing in with a passkey alone, where the portal's address allows one."""
+    if host := passkey_host():
+        return passkeys.request_options(host, proofs.new_challenge("", _BY_PASSKEY), [])
+    return None
+
+
+def authenticate_passkey(sent: str, client_ip: str | None) -> Actor:
+    """A passkey alone opens only an account that a password could open.
+
+    Otherwise it would outlast a password that was ended, or a person's removal at their provider.
+    """
+    limits = {f"passkey from {rate_limits.network_of(client_ip)}": FAILURES_FROM_NETWORK}
+    rate_limits.count_attempt(limits)
+    answer = passkeys.read_answer(sent)
+    proofs.use_challenge(answer.challenge, "", _BY_PASSKEY)
+    key = Factor.get_or_none(kind=PASSKEY, identifier=answer.credential_id)
+    if not (key and (actor := load_actor(key.user_id))):
+        raise passkeys.refusal()
+    try:
+        proofs.use_passkey(actor.user, answer)
+        if not actor.is_active:
+            raise inactive_error(actor)
+        if must_use_sso(actor):
+            raise SsoRequired(actor.tenant.name, actor.tenant.slug)
+        if not actor.user.password_hash:
+            raise Forbidden("This account has no password, so a passkey cannot stand in for one.")
+    except PortalError as error:
+        with transaction():
+            details = {"method": PASSKEY, "address": client_ip}
+            record_failed_sign_in(actor.tenant.id, actor, error.message, **details)
+        raise
+    rate_limits.refund_attempt(limits)
+    return actor
+
+
 def inactive_error(actor: Actor) -> Forbidden:
     if actor.tenant.suspended:
         return Forbidden(f"{actor.tenant.name} is suspended. Ask the host.", "tenant_suspended")
@@ -114,10 +152,13 @@ def record_failed_sign_in(tenant_id: str, by: Principal, reason: str, **details:
     audit.record(tenant_id, by, "user.signed_in", by.label, by.user_id, "denied", **details)
 
 
-def record_sign_in(actor: Actor, method: str, client_ip: str | None) -> None:
+def record_sign_in(
+    actor: Actor, method: str, client_ip: str | None, factor: str | None = None
+) -> None:
+    details = {"method": method, "address": client_ip, "factor": factor}
     with transaction():
         User.update(last_sign_in_at=time.time()).where(User.id == actor.user.id).execute()
-        audit_user(actor, actor.user, "user.signed_in", method=method, address=client_ip)
+        audit_user(actor, actor.user, "user.signed_in", "ok", **details)
 
 
 def sign_out(actor: Actor, session_id: str, lifetime: float, device_id: str | None) -> None:

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from portal.access.people.accounts import find_tenants, user_counts
+from portal.access.sign_in.policy import FACTOR_REQUIRED_OF
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.people import tenants
 from portal.actions.sign_in.policy import update_policy
@@ -59,15 +60,20 @@ def list_tenants() -> None:
     "--assistants/--no-assistants", "assistants_enabled", default=None, help="The endpoint /mcp."
 )
 @click.option("--require-sso/--no-require-sso", default=None, help="Off lets passwords work again.")
+@click.option("--require-factor", type=click.Choice(FACTOR_REQUIRED_OF), help="A second factor.")
 @click.option("--session-hours", "sessionHours", type=_HOURS, help="0 is no cap.")
 @click.option("--token-days", "tokenDays", type=_DAYS, help="0 is no cap.")
 @click.option("--grant-days", "grantDays", type=_DAYS, help="0 is no cap.")
-def change(existing: Tenant, require_sso: bool | None, **fields: Any) -> None:
+def change(
+    existing: Tenant, require_sso: bool | None, require_factor: str | None, **fields: Any
+) -> None:
     """Change a tenant."""
     caps = {key: fields.pop(key) for key in ("sessionHours", "tokenDays", "grantDays")}
     policy = {key: value or None for key, value in caps.items() if value is not None}
     if require_sso is not None:
         policy["requireSso"] = require_sso
+    if require_factor:
+        policy["requireFactor"] = require_factor
     with transaction():
         tenants.update_tenant(COMMAND_LINE, existing, **fields)
         update_policy(COMMAND_LINE, existing.id, policy)

@@ -13,7 +13,7 @@ from portal.actions.notifications import password_mail
 from portal.actions.people import accounts, csv_import
 from portal.actions.people.email_change import change_email
 from portal.actions.people.roles import change_roles
-from portal.actions.sign_in import password_links, passwords
+from portal.actions.sign_in import factors, password_links, passwords
 from portal.base.database import transaction
 from portal.base.errors import Invalid
 from portal.cli.common import (
@@ -143,6 +143,13 @@ def link(account: User, mail: bool, end_password: bool) -> None:
         return
     issue = password_links.end_password if end_password else password_links.issue_link
     click.echo(issue(COMMAND_LINE, account).url)
+
+
+@user.command()
+@user_arguments
+def reset_factors(account: User) -> None:
+    """Remove a user's second factors, and end their sessions. Their password stays."""
+    factors.reset(COMMAND_LINE, account)
 
 
 @user.command()

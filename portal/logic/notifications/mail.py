@@ -1,4 +1,4 @@
-"""A message as an email, and the wording of those that carry a password link."""
+"""A message as an email, and the wording of those about passwords and factors."""
 
 from email.headerregistry import Address
 from email.message import EmailMessage
@@ -9,6 +9,7 @@ from portal.logic.notifications.messages import Line, Message, display_name
 
 INVITATION_EVENT = "invitation"
 RESET_EVENT = "password_reset"
+FACTORS_EVENT = "factors_changed"
 
 # Mail programs drop style sheets more often than inline styles. The text and the background have
 # no colour of their own, so that they follow the reader's dark mode.
@@ -92,3 +93,11 @@ def password_link_message(event: str, email: str, tenant: str, expires: str) -> 
     footer = "If you did not expect this, ignore it. Nothing changes unless the link is used."
     title = f"Reset your MCP Portal password at {tenant}"
     return Message(title, [reason, effect, terms], "", "Choose a new password", footer)
+
+
+def factors_message(email: str, tenant: str, change: str, url: str) -> Message:
+    tenant = display_name(tenant)
+    lines = [Line(f"The second factors of {email} at {tenant} have changed. {change}")]
+    footer = "If you did not expect this, change your password and tell an administrator at once."
+    title = f"Your second factors at {tenant} have changed"
+    return Message(title, lines, url, "See your second factors", footer)

@@ -11,6 +11,7 @@ from webauthn.helpers import structs
 from portal.base.errors import Invalid
 
 MAX_ANSWER = 20_000
+MAX_ID_BYTES = 1023
 _TIMEOUT_MS = 300_000
 _VERIFIED = structs.UserVerificationRequirement.REQUIRED
 
@@ -46,7 +47,9 @@ def read_answer(text: str, is_new: bool = False) -> Answer:
     with _refusing():
         credential = parse(text[:MAX_ANSWER])
         client_data = helpers.parse_client_data_json(credential.response.client_data_json)
-        return Answer(text, helpers.bytes_to_base64url(credential.raw_id), client_data.challenge)
+    if len(credential.raw_id) > MAX_ID_BYTES:
+        raise refusal()
+    return Answer(text, helpers.bytes_to_base64url(credential.raw_id), client_data.challenge)
 
 
 def _descriptors(ids: list[str]) -> list[structs.PublicKeyCredentialDescriptor]:

@@ -2,7 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from flask import Flask, Request, after_this_request, current_app, request, session
 from flask.sessions import SecureCookieSession, SecureCookieSessionInterface
@@ -10,7 +11,8 @@ from flask_login import LoginManager, UserMixin, current_user, login_user, logou
 from itsdangerous import URLSafeTimedSerializer
 
 from portal.access.actor import Actor, load_actor
-from portal.access.sign_in.policy import allows_session
+from portal.access.sign_in.factors import has_factor
+from portal.access.sign_in.policy import allows_session, must_use_sso, requires_factor
 from portal.access.sign_in.sessions_and_links import session_has_ended
 from portal.actions.sign_in import sessions
 from portal.actions.sign_in.sso_accounts import SINGLE_SIGN_ON
@@ -25,6 +27,9 @@ MCP_PATH = "/mcp"
 SCIM_PREFIX = "/scim/v2"
 # Browsers drop a cookie of more than 4 KB.
 MAX_DESTINATION = 3800
+SECOND_STEP = "/sign-in/factor"
+# Long enough to install an authenticator app.
+PENDING_SECONDS = 15 * 60
 
 
 @dataclass
@@ -35,23 +40,40 @@ class SessionUser(UserMixin):  # type: ignore[misc]
         return f"{self.actor.user.id}:{self.actor.user.session_epoch}"
 
 
+class PendingSignIn(NamedTuple):
+    """One that has passed `method`, such as a password, and waits for a second factor."""
+
+    actor: Actor
+    method: str
+
+
+def _by_factor() -> bool:
+    return bool(session.get("by_factor"))
+
+
 def session_is_allowed(actor: Actor) -> bool:
-    return allows_session(actor, session["began_at"], session["by_sso"])
+    return allows_session(actor, session["began_at"], session["by_sso"], _by_factor())
 
 
 def session_actor() -> Actor | None:
     return current_user.actor if current_user.is_authenticated else None
 
 
+def _current_actor(user_and_epoch: str) -> Actor | None:
+    """None if the account is not active, or its sessions have been ended since."""
+    actor = load_actor(user_and_epoch.partition(":")[0])
+    is_current = actor and actor.is_active and SessionUser(actor).get_id() == user_and_epoch
+    return actor if is_current else None
+
+
 def _load_user(user_and_epoch: str) -> SessionUser | None:
     if "began_at" not in session or session_has_ended(session["id"]):
         return None
-    actor = load_actor(user_and_epoch.partition(":")[0])
-    user = SessionUser(actor) if actor and actor.is_active and session_is_allowed(actor) else None
-    if user is None or user.get_id() != user_and_epoch:
+    actor = _current_actor(user_and_epoch)
+    if actor is None or not session_is_allowed(actor):
         return None
-    count_for_user(user.actor.tenant.id, user.actor.user_id)
-    return user
+    count_for_user(actor.tenant.id, actor.user_id)
+    return SessionUser(actor)
 
 
 class _SessionInterface(SecureCookieSessionInterface):
@@ -77,32 +99,58 @@ def install(app: Flask) -> None:
     manager.user_loader(_load_user)
 
 
-def begin_session(actor: Actor, began_at: float, by_sso: bool) -> None:
+def sign_in_as(actor: Actor, method: str, destination: str, factor: str | None = None) -> str:
+    """Every way into a session ends here. Returns where the browser goes next.
+
+    `factor` is the kind that was proved. If one is still needed, no session begins.
+    """
+    by_sso = method == SINGLE_SIGN_ON.label
+    if not (by_sso or factor) and (requires_factor(actor) or has_factor(actor.user)):
+        logout_user()
+        session.clear()
+        until = time.time() + PENDING_SECONDS
+        session["pending"] = {"user": SessionUser(actor).get_id(), "method": method, "until": until}
+        return f"{SECOND_STEP}?{urlencode({'next': destination})}"
+    sessions.record_sign_in(actor, method, request.remote_addr, factor)
+    if by_sso and current_user.get_id() == SessionUser(actor).get_id():
+        # Another tab has signed them in. A new CSRF token would void the forms that it shows.
+        session.update(began_at=time.time(), by_sso=True)
+    else:
+        _begin_session(actor, time.time(), by_sso, bool(factor))
+    return destination
+
+
+def sign_in_by_sso(actor: Actor) -> None:
+    """The provider decides about second factors."""
+    sign_in_as(actor, SINGLE_SIGN_ON.label, "/")
+
+
+def pending_sign_in() -> PendingSignIn | None:
+    pending = session.get("pending")
+    actor = _current_actor(pending["user"]) if pending and pending["until"] > time.time() else None
+    if pending and actor and not must_use_sso(actor):
+        return PendingSignIn(actor, pending["method"])
+    return None
+
+
+def _begin_session(actor: Actor, began_at: float, by_sso: bool, by_factor: bool) -> None:
     session.clear()
     if _cookie("next") in request.cookies:
         _set_cookie("next", "", 0)
     session.permanent = True
-    session.update(id=new_id(), began_at=began_at, by_sso=by_sso)
+    session.update(id=new_id(), began_at=began_at, by_sso=by_sso, by_factor=by_factor)
     login_user(SessionUser(actor))
 
 
 def renew_session(actor: Actor) -> None:
     """Keep this browser signed in after all the user's sessions ended. Its age carries over."""
-    begin_session(actor, session["began_at"], session["by_sso"])
+    _begin_session(actor, session["began_at"], session["by_sso"], _by_factor())
 
 
-def sign_in_as(actor: Actor, method: str) -> None:
-    sessions.record_sign_in(actor, method, request.remote_addr)
-    begin_session(actor, time.time(), by_sso=False)
-
-
-def sign_in_by_sso(actor: Actor) -> None:
-    sessions.record_sign_in(actor, SINGLE_SIGN_ON.label, request.remote_addr)
-    if current_user.get_id() == SessionUser(actor).get_id():
-        # Another tab has signed them in. A new CSRF token would void the forms that it shows.
-        session.update(began_at=time.time(), by_sso=True)
-    else:
-        begin_session(actor, time.time(), by_sso=True)
+def keep_session(actor: Actor) -> None:
+    """Like `renew_session`, after a change of factors. The forms in other tabs stay valid."""
+    session["by_factor"] = has_factor(actor.user)
+    login_user(SessionUser(actor))
 
 
 def _cookie(name: str) -> str:

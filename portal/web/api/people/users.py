@@ -12,7 +12,7 @@ from portal.access.people.views import IMPORT, USER, import_view, user_views
 from portal.access.sharing.access_changes import ACCESS_CHANGES, changes_view
 from portal.actions.people import accounts, csv_import
 from portal.actions.people.email_change import change_email
-from portal.actions.sign_in import password_links, sso_accounts
+from portal.actions.sign_in import factors, password_links, sso_accounts
 from portal.base.database import transaction
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
@@ -128,6 +128,12 @@ def end_password(actor: Actor, user_id: str) -> JsonObject:
 def end_sessions(actor: Actor, user_id: str) -> None:
     """Sign a user out of every browser."""
     accounts.sign_out_everywhere(actor, access_user(actor.tenant.id, user_id))
+
+
+@api.route("DELETE", f"{ITEM_PATH}/factors", replies={204: None})
+def reset_factors(actor: Actor, user_id: str) -> None:
+    """Remove another user's second factors, and end their sessions. 409 if they have none."""
+    factors.reset(actor, access_user(actor.tenant.id, user_id))
 
 
 @api.route("DELETE", f"{ITEM_PATH}/sso-identity", replies={204: None})

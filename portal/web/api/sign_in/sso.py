@@ -46,7 +46,7 @@ POLICY_PATH = "/admin/sign-in-policy"
 
 @policy.route("GET", POLICY_PATH, replies={200: POLICY})
 def get_sign_in_policy(actor: Actor) -> JsonObject:
-    """Get whether single sign-on is required, and the caps on sessions, API tokens and grants."""
+    """Get who needs single sign-on or a second factor, and the caps on lifetimes."""
     return policy_view(actor.tenant)
 
 

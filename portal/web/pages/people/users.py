@@ -12,6 +12,7 @@ from portal.access.effects import Scope, everything_in
 from portal.access.people.accounts import access_user, find_users, roles_by_user, summarize_users
 from portal.access.people.directory import is_managed_user, role_states
 from portal.access.people.groups import role_names
+from portal.access.sign_in.factors import factors_of
 from portal.access.sign_in.sessions_and_links import unused_links_issued_by
 from portal.access.sign_in.sso import may_be_recreated, uses_sso
 from portal.access.sign_in.tokens import application_tokens_made_by
@@ -19,7 +20,7 @@ from portal.actions.notifications.password_mail import mail_link
 from portal.actions.people import accounts
 from portal.actions.people.authorization import already_authorized
 from portal.actions.people.email_change import change_email
-from portal.actions.sign_in import password_links, sso_accounts
+from portal.actions.sign_in import factors, password_links, sso_accounts
 from portal.actions.sign_in.password_links import IssuedLink
 from portal.actions.sign_in.tokens import revoke_application_tokens_of
 from portal.base.database import transaction
@@ -107,6 +108,7 @@ def show(actor: Actor, user_id: str) -> str:
         audiences=sorted(Actor(actor.tenant, user).audiences),
         roles=role_names(actor.tenant.id),
         uses_sso=uses_sso(user.id),
+        factors=factors_of(user),
         directory_roles=role_states(actor.tenant.id),
         edited=_edited(user),
         issued_links=unused_links_issued_by(user),
@@ -183,6 +185,13 @@ _button("enable", partial(accounts.set_disabled, disabled=False), "Enable {}?", 
 _button("disable", partial(accounts.set_disabled, disabled=True), "Disable {}?", "{} is disabled.")
 _button(
     "end-sessions", accounts.sign_out_everywhere, "Sign out {}?", "{} is signed out everywhere."
+)
+_button(
+    "reset-factors",
+    factors.reset,
+    "Reset the second factors of {}?",
+    "The second factors of {} are removed.",
+    "Their password alone then signs in, or adds a new factor. Be sure that they asked for this.",
 )
 _button(
     "unlink",

@@ -24,8 +24,11 @@ def setup() -> str:
 def finish_setup() -> ResponseReturnValue:
     secret = request.values.get("token", "")
     organization, slug, email = map(form_text, ("organization", "slug", "email"))
-    sign_in_as(complete_setup(secret, organization, slug, email, new_password()), "set-up link")
-    return redirect_with_success("The portal is set up, and you are its host administrator.", "/")
+    actor = complete_setup(secret, organization, slug, email, new_password())
+    destination = sign_in_as(actor, "set-up link", "/")
+    return redirect_with_success(
+        "The portal is set up, and you are its host administrator.", destination
+    )
 
 
 @page("/set-password", Permission.PUBLIC)
@@ -39,5 +42,6 @@ def set_password() -> str:
 @form_of(set_password)
 def save_password() -> ResponseReturnValue:
     secret = request.values.get("token", "")
-    sign_in_as(redeem_link(secret, new_password(), keeps_tokens()), "one-time link")
-    return redirect_with_success("Your password is set.", remembered_destination())
+    actor = redeem_link(secret, new_password(), keeps_tokens())
+    destination = sign_in_as(actor, "one-time link", remembered_destination())
+    return redirect_with_success("Your password is set.", destination)

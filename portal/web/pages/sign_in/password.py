@@ -1,4 +1,4 @@
-"""Signing in with a password, and signing out."""
+"""Signing in with a password or a passkey, and signing out."""
 
 import time
 from urllib.parse import urlencode
@@ -7,15 +7,19 @@ from flask import flash, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor, load_actor
+from portal.access.sign_in.factors import PASSKEY
 from portal.access.sign_in.policy import must_use_sso, sole_tenant
 from portal.access.sign_in.sessions_and_links import has_administrator, offers_sso
-from portal.actions.sign_in.sessions import authenticate_password
+from portal.actions.sign_in.sessions import (
+    authenticate_passkey,
+    authenticate_password,
+    passkey_options,
+)
 from portal.base.errors import PortalError, RateLimited
 from portal.logic.sign_in.redirects import local_path
 from portal.logic.sign_in.sso_refusals import SsoRequired
 from portal.web.forms import is_checked
 from portal.web.middleware.sessions import (
-    begin_session,
     end_session,
     remember_destination,
     session_actor,
@@ -44,6 +48,7 @@ def _form(error: PortalError | None = None) -> ResponseReturnValue:
         next=_next_path(),
         is_set_up=has_administrator(),
         offers_sso=offers_sso(),
+        passkey_options=passkey_options(),
         sso_first=(tenant and tenant.sso_required) or (error and error.code == "sso_required"),
     )
     if isinstance(error, RateLimited):
@@ -61,8 +66,7 @@ def form() -> ResponseReturnValue:
     except PortalError as error:
         return _form(error)
     if len(accounts) == 1:
-        begin_session(accounts[0], time.time(), by_sso=False)
-        return redirect(_next_path(), 303)
+        return redirect(sign_in_as(accounts[0], "password", _next_path()), 303)
     epochs = {account.user.id: account.user.session_epoch for account in accounts}
     session["choice"] = {"epochs": epochs, "until": time.time() + TENANT_CHOICE_SECONDS}
     return render_template("sign_in/choose_tenant.html", accounts=accounts, next=_next_path())
@@ -78,8 +82,16 @@ def choose() -> ResponseReturnValue:
         return _form(PortalError("That took too long. Sign in again."))
     if must_use_sso(actor):
         return _form(SsoRequired(actor.tenant.name, actor.tenant.slug))
-    sign_in_as(actor, "password")
-    return redirect(_next_path(), 303)
+    return redirect(sign_in_as(actor, "password", _next_path()), 303)
+
+
+@page("/sign-in/passkey", Permission.PUBLIC, ("POST",))
+def by_passkey() -> ResponseReturnValue:
+    try:
+        actor = authenticate_passkey(request.form.get("passkey", ""), request.remote_addr)
+    except PortalError as error:
+        return _form(error)
+    return redirect(sign_in_as(actor, PASSKEY, _next_path(), factor=PASSKEY), 303)
 
 
 @page("/sign-out", Permission.USER, ("POST",))

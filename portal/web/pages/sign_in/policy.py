@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 from portal.access.actor import Actor
 from portal.access.sign_in.policy import policy_view, why_sso_cannot_be_required
 from portal.actions.sign_in.policy import update_policy
+from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import invalid_field
 from portal.models.people import Tenant
 from portal.web.forms import form_text, is_checked, redirect_with_success, unless_changed
@@ -39,7 +40,8 @@ def index(actor: Actor) -> str:
 def save(actor: Actor) -> ResponseReturnValue:
     tenant_id = actor.tenant.id
     caps = {name: _cap(name) for name in ("sessionHours", "tokenDays", "grantDays")}
-    given = {"requireSso": is_checked("requireSso"), **caps}
+    given: JsonObject = {"requireSso": is_checked("requireSso"), **caps}
+    given["requireFactor"] = form_text("requireFactor") or actor.tenant.factor_required_of
     with (
         confirmed(actor, "Save the sign-in policy?"),
         unless_changed(lambda: policy_view(Tenant.get_by_id(tenant_id))),

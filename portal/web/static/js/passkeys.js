@@ -11,9 +11,10 @@ function ask(options) {
   return navigator.credentials.get({ publicKey: PublicKeyCredential.parseRequestOptionsFromJSON(options) });
 }
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-passkey]");
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-passkey]");
   if (!button) return;
+  event.preventDefault();
   const { form, nextElementSibling: problem, previousElementSibling: field } = button;
   problem.hidden = true;
   try {
