@@ -47,6 +47,8 @@ PUBLIC = {
     "/setup",
     "/set-password",
     "/sign-in",
+    "/sign-in/factor",
+    "/sign-in/passkey",
     "/sign-in/tenant",
     "/sso",
     "/sso/<slug>",

@@ -19,6 +19,8 @@ HARMLESS = {
     "user.directory_linked", "user.directory_updated", "user.imported", "user.invited",
     "user.renamed", "user.reset_link_issued", "user.signed_in", "user.signed_out", "user.updated",
     "assistant.started_afresh", "rules.replayed",
+    "user.factor_added", "user.factor_removed", "user.recovery_code_used",
+    "user.recovery_codes_replaced",
     # These only outdate a prepared call, and raise the access version themselves.
     "connection.resumed", "connection.suspended", "credentials.saved", "secret.deleted",
     "secret.saved", "standing_approval.revoked", "pause",
