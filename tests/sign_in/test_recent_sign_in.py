@@ -28,6 +28,8 @@ ALWAYS = """
     /admin/directory /admin/directory/merge
     /admin/mail/invitations
     /admin/secrets/enter /admin/secrets/<secret_id>/delete
+    /admin/service-accounts /admin/service-accounts/<account_id>
+    /admin/service-accounts/<account_id>/tokens /admin/service-accounts/<account_id>/replace
     /admin/sign-in-policy /admin/sso /admin/sso/remove
     /admin/tenants /admin/tenants/<slug>/administrators
     /admin/users/invite /admin/users/invitations
