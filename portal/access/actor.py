@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from portal.base.caching import lazy
-from portal.base.database.prepared import Prepared, Reader, param
+from portal.base.database.prepared import Prepared, Read, Reader, param
 from portal.models.people import Audience, AudienceMember, Ownership, Role, Tenant, User, UserRole
 
 
@@ -155,6 +155,12 @@ _BY_EMAIL = Prepared(
     )
 )
 _read_user, _read_tenant = Reader(User), Reader(Tenant)
+
+
+def group_reads(tenant_id: str, user_id: str, email: str) -> list[Read]:
+    """What `Actor.roles` and `Actor.audiences` read."""
+    member = {"tenant": tenant_id, "user": user_id, "domain": email.rpartition("@")[2]}
+    return [_ROLES.read(user=user_id), _MEMBERSHIPS.read(**member)]
 
 
 def read_actor(columns: Sequence[object]) -> Actor:

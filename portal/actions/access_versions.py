@@ -7,10 +7,12 @@ waits for nothing else, and it can be part of no deadlock.
 
 from functools import partial
 
-from portal.access.access_versions import AccessVersion, slot_of
+from peewee import SQL, fn
+
+from portal.access.access_versions import AccessVersion, slot_of, slot_params, sum_of_changes
 from portal.base.database import before_commit, lock
 from portal.base.database.prepared import Prepared, param
-from portal.models.people import AccessCounter
+from portal.models.people import AccessCounter, Tenant
 
 _INCREMENT = Prepared(
     lambda: (
@@ -20,6 +22,11 @@ _INCREMENT = Prepared(
             update={AccessCounter.changes: AccessCounter.changes + 1},
         )
         .returning()
+    )
+)
+_IS_CURRENT = Prepared(
+    lambda: Tenant.select(SQL("1")).where(
+        Tenant.id == param("tenant"), fn.COALESCE(sum_of_changes(), 0) == param("changes")
     )
 )
 
@@ -48,5 +55,5 @@ def hold_access_version(version: AccessVersion) -> None:
     Call it last in the transaction.
     """
     lock(f"access {version.tenant_id}", shared=True)
-    if not version.is_current():
-        raise AccessChanged
+    slots = slot_params(version.slots)
+    _IS_CURRENT.require(AccessChanged, tenant=version.tenant_id, changes=version.changes, **slots)

@@ -28,11 +28,12 @@ def network_of(address: str | None) -> str:
     return str(ip.ipv4_mapped or ipaddress.IPv6Network((int(ip), 64), strict=False))
 
 
+def counter_id(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()
+
+
 def _limits_by_row_id(limits: Limits) -> dict[str, int]:
-    return {
-        hashlib.sha256(name.encode(errors="replace")).hexdigest(): limit
-        for name, limit in limits.items()
-    }
+    return {counter_id(name): limit for name, limit in limits.items()}
 
 
 def _check_limits(allowed: Mapping[str, int], has_ended: Any) -> None:
@@ -69,7 +70,7 @@ def count_attempt(limits: Limits, window_seconds: float = WINDOW_SECONDS, amount
 
 def mark(name: str) -> None:
     """Remember for one window that something happened, for `is_marked_since_blocked`."""
-    (key,) = _limits_by_row_id({name: 0})
+    key = counter_id(name)
     ends = {"expires_at": time.time() + WINDOW_SECONDS}
     with transaction():
         AttemptCount.insert(id=key, count=0, **ends).on_conflict(
@@ -79,7 +80,7 @@ def mark(name: str) -> None:
 
 def is_marked_since_blocked(name: str, limits: Limits) -> bool:
     """Whether `name` was marked after the start of every window whose limit has been reached."""
-    allowed, (key,) = _limits_by_row_id(limits), _limits_by_row_id({name: 0})
+    allowed, key = _limits_by_row_id(limits), counter_id(name)
     counts = AttemptCount.select(AttemptCount.id, AttemptCount.count, AttemptCount.expires_at)
     rows = list(tuples(counts.where(AttemptCount.id.in_([key, *allowed]))))
     marked = max((end for each, _, end in rows if each == key), default=0)

@@ -203,18 +203,6 @@ class ParkedCall(Leased):
     wake_at = DoubleField()
 
 
-class Submission(Table):
-    """When a user's recent calls were accepted. Deleting calls does not reset the rate limit."""
-
-    tenant_id = TextField()
-    user = ForeignKeyField(User, on_delete="CASCADE", backref="+", index=False)
-    user_id: str
-    at = DoubleField()
-
-    class Meta:
-        primary_key = CompositeKey("user", "at")
-
-
 class CallEvent(Table):
     tenant_id = TextField()
     conversation = ForeignKeyField(Conversation, on_delete="CASCADE", backref="+", index=False)

@@ -1,14 +1,18 @@
 """A deferred write behaves like any other in its transaction, on both databases."""
 
+from contextlib import nullcontext
+
 import peewee
 import pytest
 
-from portal.base.database import transaction
-from portal.base.database.merged_writes import MAX_MERGED
-from portal.base.database.prepared import Insert
+from portal.base.database import after_commit, lock, transaction
+from portal.base.database.backends import MAX_DEFERRED
+from portal.base.database.prepared import Insert, Prepared, Select, param, read_ahead
 from portal.models.people import Role, Tenant
 
-add_tenant, add_role = Insert(Tenant, deferred=True), Insert(Role, deferred=True)
+add_tenant, add_role = Insert(Tenant), Insert(Role)
+by_slug = Select(Tenant, lambda: Tenant.slug == param("slug"))
+rename = Prepared(lambda: Tenant.update(name=param("name")).where(Tenant.slug == param("slug")))
 pytestmark = pytest.mark.usefixtures("site")
 
 
@@ -20,7 +24,7 @@ def slugs():
     return {tenant.slug for tenant in Tenant.select()}
 
 
-@pytest.mark.parametrize("count", [1, 2, MAX_MERGED, 2 * MAX_MERGED + 1])
+@pytest.mark.parametrize("count", [1, 2, MAX_DEFERRED, 2 * MAX_DEFERRED + 1])
 def test_the_next_statement_sees_them_and_the_commit_keeps_them(count):
     names = {f"tenant{number}" for number in range(count)}
     with transaction():
@@ -62,3 +66,63 @@ def test_one_that_fails_undoes_the_whole_transaction():
         Tenant.create(slug="undone", name="undone")
         add("taken")
     assert slugs() == {"taken"}
+
+
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_each_sees_those_before_it(pipelined):
+    with transaction(pipelined):
+        lock("tenants")
+        add("acme")
+        rename.require(KeyError, slug="acme", name="Renamed")
+        by_slug.require(KeyError, slug="acme")
+    assert Tenant.get().name == "Renamed"
+
+
+@pytest.mark.parametrize("pipelined", [False, True])
+@pytest.mark.parametrize("statement", [by_slug, rename], ids=["read", "write"])
+def test_an_unmet_requirement_raises_its_own_error_and_commits_nothing(pipelined, statement):
+    committed = []
+    # Twice, because the statements after a failed one are neither run nor prepared.
+    for _ in range(2):
+        with pytest.raises(KeyError), transaction(pipelined):
+            add("before")
+            by_slug.require(ValueError, slug="before")
+            statement.require(KeyError, slug="missing", name="Renamed")
+            add_role(tenant=add("after").id, name="Staff")
+            after_commit(lambda: committed.append(True))
+    assert (slugs(), committed) == (set(), [])
+    with transaction(pipelined):
+        add_role(tenant=add("later").id, name="Staff")
+    assert slugs() == {"later"}
+
+
+def test_a_swallowed_error_does_not_pass_for_a_commit(on_postgres):
+    add("taken")
+    refusal = pytest.raises(peewee.InternalError) if on_postgres else nullcontext()
+    with refusal, transaction():
+        add("new")
+        with pytest.raises(peewee.IntegrityError):
+            Tenant.create(slug="taken", name="taken")
+    assert slugs() == ({"taken"} if on_postgres else {"taken", "new"})
+
+
+def test_values_larger_than_a_sockets_buffers_go_both_ways():
+    name = "é" * 2_000_000
+    with transaction(pipelined=True):
+        for number in range(3):
+            add_tenant(slug=f"large{number}", name=name)
+            by_slug.require(KeyError, slug=f"large{number}")
+    assert by_slug.first(slug="large2").name == name
+
+
+def test_what_was_read_ahead_is_used_once_and_never_after_a_transaction(on_postgres):
+    add("first"), add("second")
+    with read_ahead(by_slug.read(slug="first"), by_slug.read(slug="second")):
+        Tenant.update(name="Renamed").execute()
+        assert by_slug.first(slug="first").name == ("first" if on_postgres else "Renamed")
+        assert by_slug.first(slug="first").name == "Renamed"
+        with transaction():
+            assert by_slug.first(slug="second").name == "Renamed"
+    with read_ahead(by_slug.read(slug="first")):
+        Tenant.update(name="Again").execute()
+    assert by_slug.first(slug="first").name == "Again"

@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 
 from portal.models.audit import AuditEntry
-from portal.models.calls import Call, CallEvent, Media, Submission
+from portal.models.calls import Call, CallEvent, Media
+from portal.models.sign_in import AttemptCount
 from tests.support.programs import eventually
 from tests.support.remote import VERSIONS, text_result, tool
 
@@ -266,6 +267,6 @@ def test_deleting_a_conversation_does_not_reset_the_rate_limit(site, owner, chat
     chat.submit()
     owner.ok("DELETE", chat.path)
     assert other.post().refusal == (429, "rate_limited")
-    Submission.update(at=time.time() - 61).execute()
+    AttemptCount.update(expires_at=time.time()).execute()
     assert other.post().status == 201
-    assert Submission.select().count() == 1
+    assert AttemptCount.get().count == 1

@@ -99,7 +99,6 @@ TRANSIENT = {
     "tool",
     "mcp_session",
     "mcp_session_use",
-    "submission",
 }
 SECRET = re.compile(r"data-secret>([^<]+)")
 

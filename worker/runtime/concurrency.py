@@ -36,9 +36,13 @@ def defer(call: Call) -> None:
         _enqueued_at.pop(call.id, None)
 
 
+def has_deferred_calls(tenant_id: str) -> bool:
+    return tenant_id in _recheck_at
+
+
 def call_finished(tenant_id: str) -> None:
     """One of the tenant's calls has ended, so check its deferred calls without delay."""
-    if tenant_id in _recheck_at:
+    if has_deferred_calls(tenant_id):
         _recheck_at[tenant_id] = 0
 
 

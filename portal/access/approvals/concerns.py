@@ -55,7 +55,7 @@ def destination_arguments(target: Target) -> set[str]:
     """Those that the tool's rules, or the caller's standing approvals, say hold destinations."""
     tenant = _TENANT.first(id=target.connection.tenant_id)
     rules = target.spec.rules_for(target.tool.remote_name, tenant.parsed_rules if tenant else ())
-    approvals = standing_approvals_for(target.tool)
+    approvals = standing_approvals_for(target.connection, target.tool)
     named = {name for rule in rules for name in rule.destinations or ()}
     return named.union(*(each.conditions.get("destinations", ()) for each in approvals))
 

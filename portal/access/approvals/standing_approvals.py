@@ -10,7 +10,7 @@ from portal.access.approvals.destinations import known_on
 from portal.access.paging import Page, paginate
 from portal.access.tools.definitions import declared_arguments
 from portal.base.database import tuples
-from portal.base.database.prepared import Prepared, Select, param
+from portal.base.database.prepared import Prepared, Read, Select, param
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.decision import Decision
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
@@ -41,15 +41,18 @@ def _unexpired(now: object) -> object:
     return StandingApproval.expires_at.is_null() | (StandingApproval.expires_at > now)
 
 
-_FOR_TOOL = Select(
-    StandingApproval,
-    lambda: (
-        (StandingApproval.user_connection == param("user_connection"))
+def _for_tool() -> object:
+    user_connection = UserConnection.select(UserConnection.id).where(
+        UserConnection.user == param("user"), UserConnection.connection == param("connection")
+    )
+    return (
+        (StandingApproval.user_connection == user_connection)
         & (StandingApproval.remote_name == param("name"))
         & (StandingApproval.definition_id == param("definition"))
-        & _unexpired(param("now"))
-    ),
-)
+    )
+
+
+_FOR_TOOL = Select(StandingApproval, _for_tool)
 _IS_ACCEPTED = Prepared(
     lambda: SeenDefinition.select(SeenDefinition.accepted).where(
         SeenDefinition.connection == param("connection"),
@@ -68,7 +71,7 @@ def find_auto_approval(
     exempt = decision.then == ALLOW or spec.exempts_from_approval(tool.remote_name)
     if exempt and _IS_ACCEPTED.value(connection=connection.id, definition=definition):
         return AutoApproval("host_rule")
-    if spec.allows_standing_approvals and (approvals := standing_approvals_for(tool)):
+    if spec.allows_standing_approvals and (approvals := standing_approvals_for(connection, tool)):
         known = known_on(spec, tool.user_connection_id)
         call = Evaluation(arguments, declared_arguments(definition), known)
         for approval in approvals:
@@ -77,10 +80,20 @@ def find_auto_approval(
     return None
 
 
-def standing_approvals_for(tool: Tool) -> list[StandingApproval]:
+def approval_reads(
+    user_id: str, connection_id: str, remote_name: str, definition_id: str, shared: bool
+) -> list[Read]:
+    """What `find_auto_approval` reads."""
+    of_tool = {"connection": connection_id, "definition": definition_id}
+    accepted = [_IS_ACCEPTED.read(**of_tool)] if shared else []
+    return [*accepted, _FOR_TOOL.read(user=user_id, name=remote_name, **of_tool)]
+
+
+def standing_approvals_for(connection: Connection, tool: Tool) -> list[StandingApproval]:
     """Its user's unexpired ones for its present definition."""
-    where = {"name": tool.remote_name, "definition": tool.definition_id, "now": time.time()}
-    return _FOR_TOOL.all(user_connection=tool.user_connection_id, **where)
+    of_tool = {"connection": connection.id, "definition": tool.definition_id}
+    found, now = _FOR_TOOL.all(user=tool.user_id, name=tool.remote_name, **of_tool), time.time()
+    return [each for each in found if each.expires_at is None or each.expires_at > now]
 
 
 def accepted_definitions(connection: Connection) -> dict[str, str]:

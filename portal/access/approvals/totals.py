@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from peewee import SQL, fn
 
-from portal.access.access_versions import access_version
+from portal.access.access_versions import slot_of, slot_params, sum_of_changes
 from portal.access.tools.definitions import declared_arguments
 from portal.base import jsontext
 from portal.base.database import tuples
@@ -39,7 +39,10 @@ _ARGUMENTS = Prepared(
 _WITH_EXPIRED = Prepared(
     lambda: (
         RunningTotal.select(
-            RunningTotal.version, RunningTotal.amount, CountedCall.amount, fn.COUNT(SQL("*"))
+            (RunningTotal.version == current_version()).alias("is_current"),
+            RunningTotal.amount,
+            CountedCall.amount,
+            fn.COUNT(SQL("*")),
         )
         .left_outer_join(
             CountedCall,
@@ -62,9 +65,14 @@ class Part(NamedTuple):
     amount: Fraction
 
 
-def version_of(total: Total) -> int:
-    """It rises with every change to the rules that could keep this total."""
-    return access_version(total.tenant_id, "", total.connection_id).changes
+def current_version() -> Any:
+    """It rises with every change to the rules that could keep a total. See `version_params`."""
+    return fn.COALESCE(sum_of_changes(), 0)
+
+
+def version_params(total: Total) -> dict[str, Any]:
+    slots = slot_of(None), slot_of(total.connection_id), slot_of(None)
+    return {"tenant": total.tenant_id, **slot_params(slots)}
 
 
 def total_before(total: Total, call_id: str | None) -> Fraction:
@@ -72,10 +80,10 @@ def total_before(total: Total, call_id: str | None) -> Fraction:
     now = time.time()
     if call_id and (before := _BEFORE.value(call=call_id, total=total.id, now=now)):
         return Fraction(before)
-    rows = _WITH_EXPIRED.rows(total=total.id, now=now)
-    version, stored = rows[0][:2] if rows else (None, 0)
+    rows = _WITH_EXPIRED.rows(total=total.id, now=now, **version_params(total))
+    is_current, stored = rows[0][:2] if rows else (False, 0)
     expired = sum(Fraction(amount) * calls for *_, amount, calls in rows if amount)
-    missed = () if version == version_of(total) else missed_by(total, call_id)
+    missed = () if is_current else missed_by(total, call_id)
     return Fraction(stored) - expired + sum(each.amount for each in missed)
 
 

@@ -7,7 +7,7 @@ from portal.access.calls.lookup import load_call, no_such_call
 from portal.access.calls.send_permission import SendDenied
 from portal.access.sharing.governed_endpoints import GOVERNED
 from portal.base.database import tuples
-from portal.base.database.prepared import Prepared, Select, param
+from portal.base.database.prepared import Prepared, Read, Select, param
 from portal.logic.approvals.argument_rules.decision import DENIED
 from portal.logic.calls.states import OPEN, Status
 from portal.models.assistants import Assistant, UndeliveredCall
@@ -36,13 +36,16 @@ def _awaits_person() -> Any:
     return (Call.status == Status.PENDING_APPROVAL) | Call.questions.is_null(False)
 
 
-_UNDELIVERED = Prepared(
-    lambda: (
+def undelivered_query() -> Any:
+    """Its parameters are those of `undelivered_read`."""
+    return (
         UndeliveredCall.select(UndeliveredCall.call, UndeliveredCall.holder, _awaits_person())
         .join(Call)
         .where(UndeliveredCall.request_key == param("key"), is_joinable(param("since")))
     )
-)
+
+
+_UNDELIVERED = Prepared(undelivered_query)
 
 
 class EqualCalls(NamedTuple):
@@ -52,9 +55,15 @@ class EqualCalls(NamedTuple):
     awaiting_person: str | None
 
 
+def undelivered_read(key: str) -> Read:
+    # In whole seconds, so that what was read ahead a moment ago has the same values.
+    return _UNDELIVERED.read(key=key, since=float(int(time.time()) - JOIN_SECONDS))
+
+
 def undelivered_calls(key: str) -> EqualCalls:
     """The calls that a request could join."""
-    rows = sorted(_UNDELIVERED.rows(key=key, since=time.time() - JOIN_SECONDS))
+    query, values = undelivered_read(key)
+    rows = sorted(query.rows(**values))
     awaiting = next((call_id for call_id, _, awaits_person in rows if awaits_person), None)
     return EqualCalls({call_id: holder for call_id, holder, _ in rows}, awaiting)
 
@@ -65,6 +74,10 @@ def recent_calls(assistant: Assistant, since: float) -> dict[str, bool]:
     own = (UndeliveredCall.tenant_id == assistant.tenant_id) & (Call.assistant_id == assistant.id)
     recent = Call.status.in_(sorted(OPEN)) | (Call.updated_at > since)
     return dict(tuples(found.where(own, recent)))
+
+
+def conversation_read(assistant: Assistant, slug: str) -> Read:
+    return _CONVERSATION.read(assistant=assistant.id, slug=slug)
 
 
 def conversation_for(assistant: Assistant, slug: str) -> Conversation | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from peewee import JOIN
 
-from portal.access.actor import Actor, load_actor
+from portal.access.actor import Actor, read_actor
 from portal.access.sign_in.tokens import USER_HEADER, token_digest
 from portal.base.database import tuples
 from portal.base.database.prepared import Prepared, Reader, param
@@ -20,12 +20,14 @@ from portal.models.assistant_grants import (
     AuthorizationCode,
 )
 from portal.models.assistants import Assistant
-from portal.models.people import ApiToken, User
+from portal.models.people import ApiToken, Tenant, User
 
 _BY_ACCESS_TOKEN = Prepared(
     lambda: (
-        Assistant.select()
+        Assistant.select(Assistant, User, Tenant)
         .join(AssistantToken, on=AssistantToken.grant == Assistant.id)
+        .join_from(Assistant, User)
+        .join(Tenant)
         .where(
             AssistantToken.id == param("digest"),
             ~AssistantToken.is_refresh,
@@ -42,8 +44,8 @@ def authenticate_grant(secret: str, named_user: str | None) -> tuple[Actor, Assi
     if not rows:
         raise Unauthenticated("This access token has expired, or was revoked.")
     assistant = _read_assistant(rows[0])
-    actor = load_actor(assistant.user_id)
-    if actor is None or not actor.is_active:
+    actor = read_actor(rows[0][_read_assistant.width :])
+    if not actor.is_active:
         raise Unauthenticated("This account is disabled, or its tenant is suspended.")
     if named_user and named_user.strip().lower() != actor.email:
         raise Forbidden(f"Only an application token may name someone else in {USER_HEADER}.")

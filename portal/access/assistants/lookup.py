@@ -1,14 +1,28 @@
 """Finding an assistant, and deciding which tools it may use."""
 
-from portal.base.database.prepared import Select, param
+from peewee import fn
+
+from portal.base.database.prepared import Read, Select, param
 from portal.logic.connections.spec import ConnectionSpec
 from portal.logic.tools.selection import selection_of, selects
 from portal.models.assistants import Assistant
+from portal.models.people import ApiToken, User
 
 _BY_ID = Select(Assistant, lambda: Assistant.id == param("id"))
-_BY_TOKEN = Select(
-    Assistant, lambda: (Assistant.token == param("token")) & (Assistant.user == param("user"))
-)
+
+
+def _of_token() -> object:
+    token = ApiToken.select(ApiToken.id).where(ApiToken.digest == param("digest"))
+    named = User.select(User.id).where(User.tenant == ApiToken.tenant, User.email == param("email"))
+    user = token.select(fn.COALESCE(ApiToken.user, named))
+    return (Assistant.token == token) & (Assistant.user == user)
+
+
+_OF_TOKEN = Select(Assistant, _of_token)
+
+
+def assistant_read(assistant_id: str) -> Read:
+    return _BY_ID.read(id=assistant_id)
 
 
 def load_assistant(assistant_id: str) -> Assistant | None:
@@ -16,8 +30,13 @@ def load_assistant(assistant_id: str) -> Assistant | None:
     return _BY_ID.first(id=assistant_id)
 
 
-def assistant_of_token(token_id: str, user_id: str) -> Assistant | None:
-    return _BY_TOKEN.first(token=token_id, user=user_id)
+def token_assistant_read(digest: str, email: str) -> Read:
+    return _OF_TOKEN.read(digest=digest, email=email)
+
+
+def assistant_of_token(digest: str, email: str) -> Assistant | None:
+    """`email` names the user if it is an application's token."""
+    return _OF_TOKEN.first(digest=digest, email=email)
 
 
 def allowed_selection(assistant: Assistant) -> frozenset[str] | None:

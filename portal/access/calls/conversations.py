@@ -1,8 +1,10 @@
 """A user's conversations and their events."""
 
+from typing import Any
+
 from portal.access.actor import Actor
 from portal.access.paging import DEFAULT_LIMIT, Page, paginate
-from portal.base.database.prepared import Select, param
+from portal.base.database.prepared import Read, Select, param
 from portal.base.errors import NotFound
 from portal.models.calls import CallEvent, Conversation
 
@@ -11,8 +13,19 @@ _OWNED = Select(
 )
 
 
+def last_seq() -> Any:
+    """A query for the number of the newest event. Its parameter is `conversation`."""
+    return Conversation.select(Conversation.last_seq).where(
+        Conversation.id == param("conversation")
+    )
+
+
 def no_such_conversation() -> NotFound:
     return NotFound("There is no such conversation.")
+
+
+def conversation_read(actor: Actor, conversation_id: str) -> Read:
+    return _OWNED.read(id=conversation_id, user=actor.user.id)
 
 
 def access_conversation(actor: Actor, conversation_id: str) -> Conversation:

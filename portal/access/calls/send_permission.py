@@ -8,15 +8,15 @@ from typing import Any
 from peewee import fn
 
 from portal.access.access_versions import AccessVersion, slot_of, slot_params, sum_of_changes
-from portal.access.actor import Actor, load_actor, read_actor
+from portal.access.actor import Actor, group_reads, load_actor, read_actor
 from portal.access.approvals.argument_rules import InspectionFailed, decide_again
-from portal.access.approvals.standing_approvals import find_auto_approval
-from portal.access.assistants.lookup import load_assistant, may_use
+from portal.access.approvals.standing_approvals import approval_reads, find_auto_approval
+from portal.access.assistants.lookup import assistant_read, load_assistant, may_use
 from portal.access.people.ownerships import ownership_still_fits
 from portal.access.permission import reauthorize_checks, tool_checks
 from portal.access.sign_in.tokens import token_tools
-from portal.access.tools.lookup import Target, find_target
-from portal.base.database.prepared import Prepared, param
+from portal.access.tools.lookup import Target, find_target, target_read
+from portal.base.database.prepared import Prepared, Read, param, read_ahead
 from portal.base.errors import Forbidden
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.decision import DENIED, UNCONFIRMED, Decision
@@ -109,12 +109,32 @@ def authorize_polling(call: Call) -> Permit:
     return _check_access(call, background=True, starts_work=False)
 
 
-def _check_access(call: Call, background: bool, starts_work: bool = True) -> Permit:
+def _version_slots(call: Call) -> tuple[int, ...]:
     approver_id = call.allowed_by_id if call.allowed_by in ("owner", "second_person") else None
-    slots = tuple(map(slot_of, (call.user_id, call.connection_id, approver_id)))
+    return tuple(map(slot_of, (call.user_id, call.connection_id, approver_id)))
+
+
+def _owner_params(call: Call) -> dict[str, Any]:
     ids = {"id": call.user_id, "token": call.token_id, "assistant": call.assistant_id}
+    return {"tenant": call.tenant_id, **ids, **slot_params(_version_slots(call))}
+
+
+def _reads_for(call: Call) -> list[Read]:
+    """What `authorize_send` is likely to read. As there, the access version comes first."""
+    reads = [_OWNER.read(**_owner_params(call)), target_read(call.user_id, call.tool_alias)]
+    if call.assistant_id:
+        reads.append(assistant_read(call.assistant_id))
+    if shared := call.shared_name is not None:
+        reads += group_reads(call.tenant_id, call.user_id, call.requested_by or "")
+    if not call.decided_by_id:
+        tool = call.connection_id, call.remote_name, call.definition_id
+        reads += approval_reads(call.user_id, *tool, shared)
+    return reads
+
+
+def _check_access(call: Call, background: bool, starts_work: bool = True) -> Permit:
     # The version comes first, so that a change during the checks makes the permit out of date.
-    if not (rows := _OWNER.rows(tenant=call.tenant_id, **ids, **slot_params(slots))):
+    if not (rows := _OWNER.rows(**_owner_params(call))):
         raise SendDenied(_REMOVED)
     changes, expires_at, tools, *columns = rows[0]
     owner = read_actor(columns)
@@ -122,7 +142,7 @@ def _check_access(call: Call, background: bool, starts_work: bool = True) -> Per
     found = find_target(call.user_id, call.tool_alias)
     assistant = load_assistant(call.assistant_id) if call.assistant_id else None
     owner, target = check_loaded(call, owner, found, assistant, expires_at, background, starts_work)
-    version = AccessVersion(call.tenant_id, slots, int(changes or 0))
+    version = AccessVersion(call.tenant_id, _version_slots(call), int(changes or 0))
     return Permit(owner, target, version, expires_at or _NEVER)
 
 
@@ -182,7 +202,11 @@ def current_decision(
 
 def authorize_send(call: Call) -> Permit:
     """Run the checks of `current_target`, and check that the call's approval is still valid."""
-    permit = _check_access(call, background=True)
+    with read_ahead(*_reads_for(call)):
+        return _check_approval(call, _check_access(call, background=True))
+
+
+def _check_approval(call: Call, permit: Permit) -> Permit:
     target = permit.target
     in_force = target.connection.pause, permit.owner.tenant.pause
     if reason := pauses.reason_for(call.remote_name, *in_force):

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from portal.access.actor import Actor, Directory, Scope, actor_by_email, read_actor
-from portal.base.database.prepared import Prepared, Reader, param
+from portal.base.database.prepared import Prepared, Read, Reader, param
 from portal.base.errors import Forbidden, Unauthenticated
 from portal.logic.tools.selection import selection_of
 from portal.models.people import ApiToken, Tenant, User
@@ -25,6 +25,10 @@ _read_token = Reader(ApiToken)
 def token_digest(secret: str) -> str:
     """Hash a random token for storage. With 256 random bits, it needs no salt or slow hash."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def token_read(secret: str) -> Read:
+    return _WITH_OWNER.read(digest=token_digest(secret))
 
 
 def authenticate(secret: str, named_user: str | None) -> tuple[Actor, ApiToken]:

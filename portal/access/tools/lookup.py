@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from peewee import chunked
 
-from portal.access.actor import Actor
+from portal.access.actor import Actor, group_reads
 from portal.access.approvals.standing_approvals import accepted_definitions, unexpired_approvals
 from portal.access.connections.lookup import read_joined, visible_connections
 from portal.access.connections.oauth_records import is_still_signed_in
@@ -13,7 +13,7 @@ from portal.access.permission import connection_checks, refusal, tool_checks
 from portal.access.sharing.governed_endpoints import GOVERNED
 from portal.access.tools.definitions import definitions
 from portal.base.database import tuples
-from portal.base.database.prepared import Prepared, Reader, param
+from portal.base.database.prepared import Prepared, Read, Reader, param
 from portal.base.errors import Invalid, NotFound
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.rule import ALLOW
@@ -61,6 +61,16 @@ _read_tool = Reader(Tool)
 _TOOLS = Prepared(
     lambda: Tool.select().where(Tool.user_connection == param("id")).order_by(Tool.position)
 )
+
+
+def target_read(user_id: str, alias: str) -> Read:
+    return _BY_ALIAS.read(user=user_id, alias=alias)
+
+
+def tool_reads(actor: Actor, alias: str) -> list[Read]:
+    """What `access_tool` reads, if the tool turns out to be shared with a role or an audience."""
+    user_id = actor.user.id
+    return [target_read(user_id, alias), *group_reads(actor.tenant.id, user_id, actor.email)]
 
 
 def find_target(user_id: str, alias: str) -> Target | None:

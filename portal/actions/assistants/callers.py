@@ -4,11 +4,12 @@ import time
 
 from portal.access.actor import Actor, Scope
 from portal.access.assistants.grants import authenticate_grant
-from portal.access.assistants.lookup import assistant_of_token
+from portal.access.assistants.lookup import assistant_of_token, token_assistant_read
 from portal.access.assistants.offered_tools import Caller
-from portal.access.sign_in.tokens import authenticate
+from portal.access.sign_in.tokens import authenticate, token_digest, token_read
 from portal.actions.sign_in.tokens import LAST_USED_INTERVAL_SECONDS, record_token_use
 from portal.base.database import transaction
+from portal.base.database.prepared import read_ahead
 from portal.base.errors import Forbidden
 from portal.logic.assistants.grant_tokens import ACCESS_PREFIX
 from portal.models.assistants import Assistant
@@ -41,12 +42,17 @@ def _require_switched_on(actor: Actor) -> None:
 
 
 def _with_api_token(secret: str, named_user: str | None) -> tuple[Actor, Assistant]:
-    actor, token = authenticate(secret, named_user)
+    digest, email = token_digest(secret), (named_user or "").strip().lower()
+    with read_ahead(token_read(secret), token_assistant_read(digest, email)):
+        actor, token = authenticate(secret, named_user)
+        assistant = assistant_of_token(digest, email)
     _require_switched_on(actor)
     if Scope.CHAT not in actor.scopes:
         raise Forbidden("The token must have the chat scope.", "missing_scope")
     record_token_use(token)
-    return actor, assistant_of_token(token.id, actor.user.id) or _add_assistant(actor, token)
+    # The address may have passed to someone else between the two reads.
+    is_own = assistant and assistant.user_id == actor.user.id
+    return actor, assistant if assistant and is_own else _add_assistant(actor, token)
 
 
 def _add_assistant(actor: Actor, token: ApiToken) -> Assistant:
@@ -54,9 +60,7 @@ def _add_assistant(actor: Actor, token: ApiToken) -> Assistant:
     row = {"tenant": actor.tenant.id, "user": actor.user.id, "token": token.id, "name": token.name}
     with transaction():
         Assistant.insert(**row, last_used_at=time.time()).on_conflict_ignore().execute()
-        assistant = assistant_of_token(token.id, actor.user.id)
-    assert assistant is not None
-    return assistant
+        return Assistant.get(token=token.id, user=actor.user.id)
 
 
 def _record_use(assistant: Assistant) -> None:

@@ -37,6 +37,8 @@ class HeldRequest:
         self.abandoned = False
         #: The holders of equal calls that have confirmed that they have clients of their own.
         self.confirmed_holders: set[str] = set()
+        #: Whether it has met an equal call, or one that may be equal.
+        self.has_company = False
         #: Whether it has gone back once to join an equal call that it had not seen at first.
         self.looked_again = False
         self._has_disconnected = has_disconnected

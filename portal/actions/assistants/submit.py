@@ -1,13 +1,16 @@
 """Submitting an assistant's call, as an ordinary call in its conversation for that connection."""
 
-from portal.access.assistants.calls import conversation_for, uncertain_call_ids
+from portal.access.approvals.standing_approvals import approval_reads
+from portal.access.assistants.calls import conversation_for, conversation_read, uncertain_call_ids
 from portal.access.assistants.offered_tools import Caller
 from portal.access.calls.views import call_url
 from portal.access.tools.lookup import Target
 from portal.actions.assistants import undelivered
 from portal.actions.assistants.held_requests import HeldRequest
 from portal.actions.calls.submit import create_call
+from portal.actions.calls.submit_limits import backlog_reads
 from portal.base.database import transaction
+from portal.base.database.prepared import read_ahead
 from portal.base.errors import Conflict
 from portal.base.jsontext import JsonObject
 from portal.logic.tools.aliases import group_of
@@ -24,18 +27,22 @@ def submit_for_assistant(
     traceparent: str | None,
 ) -> Call:
     """`target` comes from `Caller.access_tool`."""
-    assistant, slug = caller.assistant, target.connection.slug
-    conversation = conversation_for(assistant, slug) or _add_conversation(assistant, target)
+    assistant, connection, tool = caller.assistant, target.connection, target.tool
+    of_tool = tool.user_id, connection.id, tool.remote_name, tool.definition_id, connection.shared
+    reads = conversation_read(assistant, connection.slug), *approval_reads(*of_tool)
     try:
-        return create_call(
-            caller.actor,
-            conversation,
-            target,
-            arguments,
-            call_id=call_id,
-            on_insert=lambda call: undelivered.add(call, held),
-            traceparent=traceparent,
-        )
+        with read_ahead(*reads, *backlog_reads(caller.actor)):
+            found = conversation_for(assistant, connection.slug)
+            conversation = found or _add_conversation(assistant, target)
+            return create_call(
+                caller.actor,
+                conversation,
+                target,
+                arguments,
+                call_id=call_id,
+                on_insert=lambda call: undelivered.add(call, held, conversation.last_seq),
+                traceparent=traceparent,
+            )
     except Conflict as error:
         if error.code != "conversation_paused":
             raise

@@ -3,10 +3,14 @@
 import logging
 import threading
 import time
+from functools import partial
+from typing import Any
 
-from portal.access.assistants.calls import undelivered_calls
+from peewee import SQL, fn
+
+from portal.access.assistants.calls import undelivered_calls, undelivered_query, undelivered_read
 from portal.actions.assistants.held_requests import HeldRequest, HolderPing, is_held_here
-from portal.base.database import UNAVAILABLE, release, transaction
+from portal.base.database import UNAVAILABLE, after_commit, release, transaction
 from portal.base.database.prepared import Insert, Prepared, param
 from portal.base.errors import Conflict
 from portal.models.assistants import UndeliveredCall
@@ -19,7 +23,7 @@ log = logging.getLogger(__name__)
 PING_SECONDS = 2.0
 DELIVERY_BATCH_SECONDS = 0.05
 
-_insert = Insert(UndeliveredCall, deferred=True)
+_insert = Insert(UndeliveredCall)
 _DELETE = Prepared(lambda: UndeliveredCall.delete().where(UndeliveredCall.call == param("call")))
 _CHANGE_HOLDER = Prepared(
     lambda: UndeliveredCall.update(holder=param("new")).where(
@@ -33,16 +37,52 @@ class MissedEqualCall(Exception):
     """An equal call was added or changed hands since `join` looked. Join again."""
 
 
-def add(call: Call, held: HeldRequest) -> None:
-    """Call this in the transaction that inserts the call, which has locked its conversation.
+def _is_alone() -> Any:
+    """Finds the call unless an equal one is undelivered, or its tool was called since."""
+    other = Call.alias()
+    later = other.select(SQL("1")).where(
+        other.conversation == Call.conversation,
+        other.seq > param("seen_seq"),
+        other.seq < Call.seq,
+        other.tool_alias == Call.tool_alias,
+    )
+    return Call.select(SQL("1")).where(
+        Call.id == param("call"), ~fn.EXISTS(later), ~fn.EXISTS(undelivered_query())
+    )
+
+
+_IS_ALONE = Prepared(_is_alone)
+
+
+def add(call: Call, held: HeldRequest, seen_seq: int) -> None:
+    """Call this in the transaction that inserts the call, which locks its conversation.
 
     A client may give up and repeat while its first request is still on its way to this lock. If
     that request comes second, it finds its client gone. If it came first, the repeat finds its
     call here. Looking again once is therefore enough, and a stream of equal calls starves none.
     A call that waits for a person is always joined.
+
+    Most requests have no company, and need not wait for the lock to look at their client. The
+    transaction then only requires that nothing like this call has come since `seen_seq`, the
+    conversation's last event when it was read.
     """
+    if held.has_company:
+        _check_equal_calls(held)
+    else:
+        _, values = undelivered_read(held.key)
+        _IS_ALONE.require(partial(_met_company, held), call=call.id, seen_seq=seen_seq, **values)
     if not held.has_client():
         raise Conflict("The client gave the request up.", "invalid_state")
+    _insert(call=call.id, tenant_id=call.tenant_id, request_key=held.key, holder=held.id)
+    after_commit(partial(setattr, held, "call_id", call.id))
+
+
+def _met_company(held: HeldRequest) -> MissedEqualCall:
+    held.has_company = True
+    return MissedEqualCall()
+
+
+def _check_equal_calls(held: HeldRequest) -> None:
     equal = undelivered_calls(held.key)
     if equal.awaiting_person:
         raise MissedEqualCall
@@ -50,8 +90,6 @@ def add(call: Call, held: HeldRequest) -> None:
     if not held.looked_again and not all(map(is_held_here, holders)):
         held.looked_again = True
         raise MissedEqualCall
-    _insert(call=call.id, tenant_id=call.tenant_id, request_key=held.key, holder=held.id)
-    held.call_id = call.id
 
 
 def join(held: HeldRequest) -> str | None:
@@ -60,6 +98,7 @@ def join(held: HeldRequest) -> str | None:
     The first kind may have a holder: some clients leave a request open after their user stops it.
     """
     found, awaiting_person = undelivered_calls(held.key)
+    held.has_company |= bool(found)
     if awaiting_person:
         return awaiting_person
     if not found or not held.has_client():
@@ -152,10 +191,10 @@ class _Deliveries:
         with self._lock:
             requests, self._requests = self._requests, []
         try:
-            with transaction():
+            with transaction(pipelined=True):
                 for held in requests:
                     if held.abandoned:
-                        _CHANGE_HOLDER.run(call=held.call_id, old=held.id, new=None)
+                        _CHANGE_HOLDER.defer(call=held.call_id, old=held.id, new=None)
                     else:
                         _DELETE.defer(call=held.call_id)
         except UNAVAILABLE:

@@ -11,7 +11,7 @@ from portal.models.audit import AuditEntry
 
 SYSTEM = Trusted("system")
 COMMAND_LINE = Trusted("command line")
-_insert = Insert(AuditEntry, deferred=True)
+_insert = Insert(AuditEntry)
 
 
 def record(

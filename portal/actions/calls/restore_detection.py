@@ -165,7 +165,7 @@ _MARK = Prepared(_mark_unless_restored)
 
 @contextmanager
 def claim_transaction(call_id: str) -> Iterator[None]:
-    """A transaction that lets a call be sent. In a restored database it raises `AccessChanged`."""
+    """A pipelined transaction that lets a call be sent. Raises `AccessChanged` after a restore."""
     if database.obj not in _checked:
         notice_restore()
     identity = _checked[database.obj]
@@ -183,7 +183,7 @@ def claim_transaction(call_id: str) -> Iterator[None]:
         latest_at=max(known),
     )
     try:
-        with transaction():
+        with transaction(pipelined=True):
             yield
             # Read last, so that claims seldom commit out of order and have to start again.
             now = _time_after(known)

@@ -11,7 +11,7 @@ from portal.access.calls.lookup import load_call
 from portal.access.calls.send_permission import Permit
 from portal.actions import audit, leases
 from portal.actions.access_versions import AccessChanged, hold_access_version
-from portal.actions.approvals.totals import count_call
+from portal.actions.approvals.totals import count_call, totals_counting
 from portal.actions.calls.restore_detection import claim_transaction, notice_restore
 from portal.actions.calls.transitions import StatusConflict, change, try_change
 from portal.base import jsontext, queue
@@ -29,13 +29,24 @@ HAS_LEASE = Call.lease_holder.is_null(False)
 PARKED_PER_RUNNING = 8
 
 _insert_media = Insert(Media)
-_COUNT_RUNNING = Prepared(
-    lambda: Call.select(
-        fn.COUNT(SQL("*")).filter(HAS_LEASE & (Call.user_id == param("user"))),
-        fn.COUNT(SQL("*")).filter(HAS_LEASE & (Call.server == param("server"))),
-        fn.COUNT(SQL("*")).filter(~HAS_LEASE & (Call.user_id == param("user"))),
-    ).where(Call.status == str(Status.RUNNING), Call.tenant_id == param("tenant"))
-)
+_NO_LIMIT = 2**31 - 1
+
+
+def _has_room() -> Any:
+    """Finds a row unless one of the limits on running calls is reached."""
+    count, of_user = fn.COUNT(SQL("*")), Call.user_id == param("user")
+    has_room = (
+        (count.filter(HAS_LEASE & of_user) < param("per_user"))
+        & (count.filter(HAS_LEASE & (Call.server == param("server"))) < param("per_server"))
+        & (count.filter(~HAS_LEASE & of_user) < param("max_parked"))
+    )
+    running = Call.select(has_room.alias("has_room")).where(
+        Call.status == str(Status.RUNNING), Call.tenant_id == param("tenant")
+    )
+    return running.select_from(SQL("1")).where(SQL("has_room"))
+
+
+_HAS_ROOM = Prepared(_has_room)
 
 
 class ConcurrencyLimitReached(Exception):
@@ -51,14 +62,22 @@ def parked_limit() -> int:
     return settings().user_concurrency * PARKED_PER_RUNNING
 
 
-def check_concurrency(call: Call) -> None:
-    if not _has_concurrency_limits():
-        return
+def _limits_for(call: Call) -> dict[str, Any]:
     # A parked call's next round is never held back by the other parked calls, or none could end.
     max_parked = parked_limit() if call.status == Status.QUEUED else 0
-    limits = settings().user_concurrency, settings().server_concurrency, max_parked
-    (counts,) = _COUNT_RUNNING.rows(tenant=call.tenant_id, user=call.user_id, server=call.server)
-    if any(0 < limit <= count for limit, count in zip(limits, counts, strict=True)):
+    return {
+        "tenant": call.tenant_id,
+        "user": call.user_id,
+        "server": call.server,
+        "per_user": settings().user_concurrency or _NO_LIMIT,
+        "per_server": settings().server_concurrency or _NO_LIMIT,
+        "max_parked": max_parked or _NO_LIMIT,
+    }
+
+
+def check_concurrency(call: Call) -> None:
+    """Saves preparing a call that its claim would refuse."""
+    if _has_concurrency_limits() and not _HAS_ROOM.rows(**_limits_for(call)):
         raise ConcurrencyLimitReached
 
 
@@ -76,7 +95,7 @@ def claiming(call: Call, permit: Permit) -> Iterator[None]:
         if _has_concurrency_limits():
             lock(f"user {call.user_id}")
             lock(f"server {call.tenant_id} {call.server}")
-            check_concurrency(call)
+            _HAS_ROOM.require(ConcurrencyLimitReached, **_limits_for(call))
         yield
         hold_permit(permit)
 
@@ -84,11 +103,12 @@ def claiming(call: Call, permit: Permit) -> Iterator[None]:
 def claim(call: Call, permit: Permit) -> None:
     """Commit `queued → running`. Only the one worker for which this returns may send the call.
 
-    Raises `AccessChanged` if `permit` is out of date. `call` is then no longer usable.
+    Raises `AccessChanged` if `permit` is out of date. After any error, `call` is no longer usable.
     """
+    counted_in = totals_counting(call) if permit.counts else []
     with claiming(call, permit):
         change(call, Status.RUNNING, audit.SYSTEM, **leases.new_lease())
-        count_call(call, permit.counts)
+        count_call(call, permit.counts, counted_in)
 
 
 def record_progress(call: Call, progress: JsonObject) -> None:
@@ -120,7 +140,7 @@ def _record_outcome(
     call: Call | None = copy_of(claimed)
     while call and call.status in (Status.RUNNING, Status.UNCERTAIN) and call.status != status:
         try:
-            with transaction():
+            with transaction(pipelined=True):
                 change(call, status, audit.SYSTEM, **fields)
                 _store_attachments(call, result)
             return

@@ -3,29 +3,32 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
+
+from peewee import SQL, fn
 
 from portal.access.actor import Actor
 from portal.access.approvals.argument_rules import decide_call, read_so_far
 from portal.access.approvals.concerns import find_concerns
 from portal.access.approvals.standing_approvals import accepted_definitions, find_auto_approval
-from portal.access.assistants.calls import uncertain_call_ids
+from portal.access.calls.conversations import conversation_read
 from portal.access.calls.send_permission import NOT_SENT
 from portal.access.tools.definitions import check_arguments, mend_nulls
-from portal.access.tools.lookup import Target, access_tool
+from portal.access.tools.lookup import Target, access_tool, tool_reads
 from portal.actions.approvals.totals import catch_up, count_call, until_counted
 from portal.actions.approvals.use_counts import count_use
 from portal.actions.calls import transitions
 from portal.actions.calls.submit_limits import (
+    backlog_reads,
     check_backlog,
     check_unapproved_bytes,
-    count_against_rate_limit,
     lock_and_check_backlog,
+    submitting,
 )
 from portal.actions.connections.discovery_waits import await_connections
 from portal.actions.connections.user_connections import refresh_stale
 from portal.base import jsontext
-from portal.base.database import transaction
-from portal.base.database.prepared import Select, param
+from portal.base.database.prepared import Prepared, Read, Select, param
 from portal.base.errors import Conflict, Invalid, PortalError, TooLarge
 from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
@@ -42,6 +45,42 @@ _BY_KEY = Select(
     Call,
     lambda: (Call.conversation == param("conversation")) & (Call.idempotency_key == param("key")),
 )
+
+
+def _accepts_call() -> Any:
+    """Finds the conversation unless the key is taken or an uncertain call blocks the tool.
+
+    An assistant's other tools stay usable, so that it can look at what happened.
+    """
+    own = Call.select(SQL("1")).where(Call.conversation == Conversation.id)
+    uncertain = own.where(
+        Call.status == Status.UNCERTAIN,
+        Call.tenant_id == Conversation.tenant,
+        Call.user_id == Conversation.user,
+        Call.tool_alias == param("alias"),
+    )
+    return Conversation.select(SQL("1")).where(
+        Conversation.id == param("conversation"),
+        ~fn.EXISTS(own.where(Call.idempotency_key == param("key"))),
+        (Conversation.uncertain_count == 0)
+        | (Conversation.assistant_id.is_null(False) & ~fn.EXISTS(uncertain)),
+    )
+
+
+_ACCEPTS_CALL = Prepared(_accepts_call)
+
+
+def _not_accepted() -> Conflict:
+    """If it was the key, `submit_call` returns the call that has it instead."""
+    message = "A call in this conversation is uncertain. Check its outcome and acknowledge it."
+    return Conflict(message, "conversation_paused")
+
+
+def submission_reads(actor: Actor, conversation_id: str, alias: str, key: str | None) -> list[Read]:
+    """What finding the conversation and `submit_call` read before they know the tool."""
+    duplicate = [_BY_KEY.read(conversation=conversation_id, key=key)] if key else []
+    conversation = conversation_read(actor, conversation_id)
+    return [conversation, *duplicate, *tool_reads(actor, alias), *backlog_reads(actor)]
 
 
 def submit_call(
@@ -151,20 +190,11 @@ def create_call(
     if not auto_approval:
         check_unapproved_bytes(actor, proposed)
     concerns = find_concerns(target, arguments, decision, conversation.id) if pending else []
-    with transaction():
-        count_against_rate_limit(actor)
+    with submitting(actor):
         if nearly_full:
             lock_and_check_backlog(actor, status)
-        seq, blocked = transitions.advance_conversation(conversation.id, None, status)
-        if blocked and (
-            not conversation.assistant_id or uncertain_call_ids(conversation, tool.name)
-        ):
-            raise Conflict(
-                "A call in this conversation is uncertain. Check its outcome and acknowledge it.",
-                "conversation_paused",
-            )
-        if key and _BY_KEY.first(conversation=conversation.id, key=key):
-            raise transitions.StatusConflict
+        transitions.advance_conversation(conversation.id, None, status)
+        _ACCEPTS_CALL.require(_not_accepted, conversation=conversation.id, alias=tool.name, key=key)
         if auto_approval and auto_approval.id:
             count_use(auto_approval.id, conversation.id)
         call = transitions.insert(
@@ -173,7 +203,6 @@ def create_call(
             tenant_id=actor.tenant.id,
             user_id=actor.user.id,
             conversation=conversation.id,
-            seq=seq,
             status=str(status),
             connection_id=connection.id,
             connection_slug=connection.slug,

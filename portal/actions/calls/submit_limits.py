@@ -5,19 +5,23 @@ They are counted in the database, so they hold across processes and while Redis 
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from peewee import fn
+from peewee import EXCLUDED, Case, fn
 
 from portal.access.actor import Actor
+from portal.actions.rate_limits import counter_id
 from portal.base.clock import MAX_SKEW
-from portal.base.database import lock, stored_bytes
-from portal.base.database.prepared import Insert, Prepared, param
+from portal.base.database import lock, stored_bytes, transaction
+from portal.base.database.prepared import Prepared, Read, param
 from portal.base.errors import RateLimited
 from portal.base.settings import settings
 from portal.logic.calls.states import Status
-from portal.models.calls import Call, Submission
+from portal.models.calls import Call
+from portal.models.sign_in import AttemptCount
 
 # A backlog with more room than this is checked without a lock. It could only overflow if more
 # submissions than this arrived at once.
@@ -25,19 +29,7 @@ LOCK_WHEN_REMAINING = 2000
 # One with twice that room is not counted again for this long, in which that many cannot arrive.
 RECOUNT_SECONDS = 0.2
 
-_DELETE_OLD = Prepared(
-    lambda: Submission.delete().where(
-        Submission.user == param("user"),
-        # A time in the future is from before the clock was stepped back.
-        (Submission.at <= param("since")) | (Submission.at > param("until")),
-    )
-)
-_RECENT = Prepared(
-    lambda: Submission.select(fn.COUNT(1), fn.MIN(Submission.at), fn.MAX(Submission.at)).where(
-        Submission.user == param("user")
-    )
-)
-_insert_submission = Insert(Submission)
+RATE_WINDOW_SECONDS = 60
 # Shorter arguments take little more than the call's other rows, which the rate limit bounds.
 # Leaving them unchecked keeps these queries off the path of an ordinary call.
 SMALL_ARGUMENTS = 4096
@@ -59,20 +51,43 @@ _COUNT_FOR_TENANT = Prepared(_count)
 _COUNT_FOR_USER = Prepared(lambda: _count(Call.user_id == param("user")))
 
 
-def count_against_rate_limit(actor: Actor) -> None:
-    """Record a submission or raise `RateLimited`, in the transaction that adds the call."""
-    if not (limit := settings().calls_per_minute):
-        return
-    lock(f"rate {actor.user.id}")
-    now = time.time()
-    _DELETE_OLD.run(user=actor.user.id, since=now - 60, until=now + MAX_SKEW)
-    ((count, oldest, newest),) = _RECENT.rows(user=actor.user.id)
-    if count >= limit:
+class _RateReached(Exception):
+    pass
+
+
+def _count_in_window() -> Any:
+    """Changes no row if the window is full. A window starts with the first call after the last."""
+    counter, new_end = AttemptCount, EXCLUDED.expires_at
+    # An end that is too far ahead is from before the clock was stepped back.
+    has_ended = (counter.expires_at <= param("now")) | (counter.expires_at > new_end + MAX_SKEW)
+    first = counter.insert(id=param("id"), count=1, expires_at=param("end"))
+    return first.on_conflict(
+        conflict_target=[counter.id],
+        update={
+            counter.count: Case(None, [(has_ended, 1)], counter.count + 1),
+            counter.expires_at: Case(None, [(has_ended, new_end)], counter.expires_at),
+        },
+        where=has_ended | (counter.count < param("limit")),
+    ).returning()
+
+
+_COUNT_IN_WINDOW = Prepared(_count_in_window)
+
+
+@contextmanager
+def submitting(actor: Actor) -> Iterator[None]:
+    """The pipelined transaction that adds a call. Raises `RateLimited` if the user has no more."""
+    key, now, limit = counter_id(f"calls {actor.user.id}"), time.time(), settings().calls_per_minute
+    try:
+        with transaction(pipelined=True):
+            if limit:
+                window = {"now": now, "end": now + RATE_WINDOW_SECONDS}
+                _COUNT_IN_WINDOW.require(_RateReached, id=key, limit=limit, **window)
+            yield
+    except _RateReached:
+        end = AttemptCount.select(AttemptCount.expires_at).where(AttemptCount.id == key).scalar()
         message = f"You have submitted {limit} calls in a minute (MCP_PORTAL_CALLS_PER_MINUTE)."
-        raise RateLimited(message, max(math.ceil(oldest + 60 - now), 1))
-    # The time is part of the key, and two machines' clocks may give the same one.
-    at = max(now, math.nextafter(newest or 0, math.inf))
-    _insert_submission(tenant_id=actor.tenant.id, user=actor.user.id, at=at)
+        raise RateLimited(message, max(math.ceil((end or now) - now), 1)) from None
 
 
 @lru_cache(maxsize=1)
@@ -81,26 +96,36 @@ def _roomy_backlogs(interval: int) -> set[tuple[str, int]]:
     return set()
 
 
+def _has_room(owner_id: str, limit: int) -> bool:
+    """Whether that is known without counting."""
+    return not limit or (owner_id, limit) in _roomy_backlogs(
+        int(time.monotonic() / RECOUNT_SECONDS)
+    )
+
+
+def backlog_reads(actor: Actor) -> list[Read]:
+    """What `check_backlog` reads for a call that needs no approval."""
+    if _has_room(actor.tenant.id, settings().tenant_backlog):
+        return []
+    return [_COUNT_FOR_TENANT.read(status=str(Status.QUEUED), tenant=actor.tenant.id)]
+
+
 def check_backlog(actor: Actor, status: Status) -> bool:
     """Raise if the backlog is full. Return True if it is nearly full, and so needs a lock."""
     if status == Status.QUEUED:
-        count, limit = _COUNT_FOR_TENANT, settings().tenant_backlog
+        count, owner_id, limit = _COUNT_FOR_TENANT, actor.tenant.id, settings().tenant_backlog
         message = f"{limit} calls are already queued (MCP_PORTAL_TENANT_BACKLOG)."
     else:
-        count, limit = _COUNT_FOR_USER, settings().user_pending_approvals
+        count, owner_id, limit = _COUNT_FOR_USER, actor.user.id, settings().user_pending_approvals
         message = f"{limit} calls already wait for approval (MCP_PORTAL_USER_PENDING_APPROVALS)."
-    if not limit:
+    if _has_room(owner_id, limit):
         return False
-    now = time.monotonic()
-    key = (actor.tenant.id if status == Status.QUEUED else actor.user.id, limit)
-    roomy = _roomy_backlogs(int(now / RECOUNT_SECONDS))
-    if key in roomy:
-        return False
+    roomy = _roomy_backlogs(int(time.monotonic() / RECOUNT_SECONDS))
     remaining: int = limit - count.value(
         status=str(status), tenant=actor.tenant.id, user=actor.user.id
     )
     if remaining > 2 * LOCK_WHEN_REMAINING:
-        roomy.add(key)
+        roomy.add((owner_id, limit))
     if remaining <= 0:
         raise RateLimited(message, 5, "backlog_full")
     return remaining <= LOCK_WHEN_REMAINING

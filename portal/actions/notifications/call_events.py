@@ -2,10 +2,11 @@
 
 from portal.access.actor import Actor, load_actor
 from portal.access.approvals.approvers import second_persons
+from portal.access.calls.conversations import last_seq
 from portal.access.calls.views import call_url
 from portal.access.people.ownerships import deciders_for
 from portal.actions.notifications import notices, outbox
-from portal.base.database.prepared import Prepared, Reader, param
+from portal.base.database.prepared import Prepared, Select, param
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.notifications.notices import Kind, kind_of
@@ -14,37 +15,43 @@ from portal.models.calls import Call
 from portal.models.notifications import Webhook
 
 MAX_APPROVERS = 100
-_OF_TENANT = Prepared(lambda: Webhook.select().where(Webhook.tenant == param("tenant")))
-_read_webhook = Reader(Webhook)
+_OF_TENANT = Select(Webhook, lambda: Webhook.tenant == param("tenant"))
+_LAST_SEQ = Prepared(last_seq)
 
 
-def announce_call(call: Call, seq: int, may_have_webhooks: bool = True) -> None:
+def webhooks_for(tenant_id: str, status: str) -> list[Webhook]:
+    """Those that are told when a call gets this status."""
+    if not (event := event_of(status)):
+        return []
+    webhooks = _OF_TENANT.all(tenant=tenant_id)
+    return [each for each in webhooks if each.enabled and event in each.events.split()]
+
+
+def announce_call(call: Call, subscribed: list[Webhook]) -> None:
     """Call it in the transaction that set the status, or that changed who must approve."""
     if kind := kind_of(call.status, call.allowed_by):
         notices.schedule(call, kind)
-    if not (may_have_webhooks and (event := event_of(call.status))):
+    if not (event := event_of(call.status)):
         return
-    webhooks = map(_read_webhook, _OF_TENANT.rows(tenant=call.tenant_id))
-    subscribed = [each for each in webhooks if each.enabled and event in each.events.split()]
     if event == SETTLED and any(each.format != STANDARD for each in subscribed):
         notices.schedule(call, Kind.SETTLED)
     standard = [each for each in subscribed if each.format == STANDARD]
     if not standard or not (owner := load_actor(call.user_id)):
         return
-    data = _describe(call, owner, seq) | (_approvers(call, owner) if event == WAITING else {})
+    data = _describe(call, owner) | (_approvers(call, owner) if event == WAITING else {})
     body = {"type": event, "timestamp": rfc3339(call.updated_at), "data": data}
     summary = f"{call.tool_alias} for {owner.email}, call {call.id}"
     for webhook in standard:
         outbox.add_for_webhook(webhook, event, summary, body)
 
 
-def _describe(call: Call, owner: Actor, seq: int) -> JsonObject:
+def _describe(call: Call, owner: Actor) -> JsonObject:
     return {
         "tenant": owner.tenant.slug,
         "user": owner.email,
         "conversationId": call.conversation_id,
         "callId": call.id,
-        "seq": seq,
+        "seq": _LAST_SEQ.value(conversation=call.conversation_id),
         "status": call.status,
         "approvalUrl": call_url(call.id),
         "tool": call.tool_alias,

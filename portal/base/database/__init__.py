@@ -15,11 +15,14 @@ from peewee import fn
 from portal.base.database import sqlite_file
 from portal.base.database.backends import Postgres, Sqlite, pending
 from portal.base.database.errors import DatabaseUnavailable as DatabaseUnavailable
+from portal.base.database.pipeline import Sql
 from portal.base.errors import Misconfigured
 from portal.base.settings import settings
 
 # The errors that are worth a 503 or a retry. A mistake in a query is not one of them.
 UNAVAILABLE = (DatabaseUnavailable,)
+_LOCK = Sql("SELECT pg_advisory_xact_lock(%s)")
+_LOCK_SHARED = Sql("SELECT pg_advisory_xact_lock_shared(%s)")
 
 
 class _Proxy(peewee.DatabaseProxy):
@@ -77,20 +80,26 @@ def release() -> None:
 
 
 @contextmanager
-def transaction() -> Iterator[None]:
-    """Commit durably, then run the `after_commit` callbacks. Nested, it is a savepoint."""
+def transaction(pipelined: bool = False) -> Iterator[None]:
+    """Commit durably, then run the `after_commit` callbacks. Nested, it is a savepoint.
+
+    If it is `pipelined`, each `lock` and `Prepared.require` is deferred too, so its error may come
+    from any later statement and must end the transaction. One that needs no statement's result
+    then takes one round trip to PostgreSQL, and holds its locks only while the server works.
+    """
     if pending.callbacks is not None:
         with database.obj.savepoint():
             yield
         return
     callbacks = pending.callbacks = []
+    pending.pipelined, pending.fetched = pipelined, {}
     try:
         with database.obj.durable_transaction():
             yield
             for _, write in sorted(pending.final_writes, key=lambda each: not each[0]):
                 write()
     finally:
-        pending.callbacks, pending.final_writes = None, []
+        pending.callbacks, pending.final_writes, pending.pipelined = None, [], False
     # The commit stands, so one callback's error is raised only after the others have run.
     with ExitStack() as stack:
         for callback in reversed(callbacks):
@@ -125,5 +134,5 @@ def lock(name: str, shared: bool = False) -> None:
     """
     if is_postgres():
         key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        database.obj.execute_sql(f"SELECT {function}(%s)", [key])
+        take = database.obj.defer_sql if pending.pipelined else database.obj.execute_sql
+        take(_LOCK_SHARED if shared else _LOCK, [key])

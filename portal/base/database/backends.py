@@ -15,7 +15,7 @@ from psycopg.pq import TransactionStatus
 
 from portal.base.database import sqlite_file
 from portal.base.database.errors import DatabaseUnavailable, is_outage
-from portal.base.database.merged_writes import MAX_MERGED, DeferredWrites
+from portal.base.database.pipeline import Pipeline, Refusal, Sql, Statement
 from portal.base.database.pool import WAIT_SECONDS, Pool
 from portal.base.database.sqlite_writer import Writer
 from portal.base.errors import Misconfigured
@@ -25,18 +25,26 @@ from portal.base.jsontext import clean_text
 PING_AFTER_SECONDS = 5
 # A frozen process must not keep its row locks, and so block the others.
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout = '10s'"
+_BEGIN, _LIMIT_IDLING, _COMMIT = Sql("BEGIN"), Sql(f"SET LOCAL {_IDLE_TIMEOUT}"), Sql("COMMIT")
+MAX_DEFERRED = 100
 
 
-class _PendingCallbacks(threading.local):
+class _Pending(threading.local):
     #: What to run once this thread's transaction commits. None outside a transaction.
     callbacks: list[Callable[[], object]] | None = None
+    #: Whether this thread's transaction is pipelined. See `transaction`.
+    pipelined = False
 
     def __init__(self) -> None:
         #: What to run at the end of this thread's transaction, each with whether it goes first.
         self.final_writes: list[tuple[bool, Callable[[], object]]] = []
+        #: The statements that go to PostgreSQL with this thread's next round trip.
+        self.deferred: list[Statement] = []
+        #: What `read_ahead` has fetched, by the statement's text and parameters.
+        self.fetched: dict[tuple[Any, ...], Statement] = {}
 
 
-pending = _PendingCallbacks()
+pending = _Pending()
 
 
 def _storable(params: Any) -> Any:
@@ -52,19 +60,20 @@ class _Database(Pool):
 
     def execute_sql(self, sql: str, params: Any = None) -> Any:
         try:
-            return self._new_cursor().execute(sql, _storable(params or ()))
+            return self._execute(sql, _storable(params or ()))
         except Exception:
             # Entered only now, because a call runs dozens of statements and few of them fail.
             with self.translate_errors():
                 raise
 
-    def defer_sql(self, sql: str, params: Any) -> None:
-        """Run a write whose result is not needed, at the latest before the next statement."""
-        self.execute_sql(sql, params)
+    def _execute(self, sql: str, params: Any) -> Any:
+        raise NotImplementedError
 
-    def _new_cursor(self) -> Any:
-        self.connect()
-        return self._state.conn.cursor()
+    def defer_sql(self, sql: Sql, params: Any, refusal: Refusal | None = None) -> None:
+        """Run a statement, at the latest before the next. For `refusal`, see `require`."""
+        cursor = self.execute_sql(sql, params)
+        if refusal and cursor.rowcount <= 0 and not cursor.fetchall():
+            raise refusal()
 
     def begin(self, *args: Any, **options: Any) -> None:
         with self.translate_errors():
@@ -168,11 +177,11 @@ class Sqlite(_Database, peewee.SqliteDatabase):  # type: ignore[misc]
         """Block every other writer, for work that runs its own transactions."""
         return self._writer.exclusive()
 
-    def _new_cursor(self) -> Any:
+    def _execute(self, sql: str, params: Any) -> Any:
         self.connect()
         cursor = self._state.conn.cursor(_SqliteCursor)
         cursor.database = self
-        return cursor
+        return cursor.execute(sql, params)
 
     def _connection_failed(self, error: Exception) -> bool:
         # After a full disk or an I/O error SQLite rolls the whole transaction back by itself.
@@ -207,31 +216,51 @@ class Postgres(_Database, peewee.PostgresqlDatabase):
                 "DATABASE_URL is malformed. Percent-encode special characters in its password."
             ) from None
         super().__init__(url, prefer_psycopg3=True, connect_timeout=5, tcp_user_timeout=15_000)
-        self._deferred = DeferredWrites()
 
-    def execute_sql(self, sql: str, params: Any = None) -> Any:
-        self._send_deferred()
-        return super().execute_sql(sql, params)
+    def _execute(self, sql: str, params: Any) -> Any:
+        if isinstance(sql, Sql):
+            self.send(statement := Statement(sql, params))
+            return statement
+        self.send()
+        return self._state.conn.cursor().execute(sql, params)
 
-    def defer_sql(self, sql: str, params: Any) -> None:
-        self._deferred.add(sql, params)
-        if len(self._deferred.statements) == MAX_MERGED or not self.in_transaction():
-            self._send_deferred()
+    def defer_sql(self, sql: Sql, params: Any, refusal: Refusal | None = None) -> None:
+        pending.deferred.append(Statement(sql, _storable(params), refusal))
+        may_wait = pending.pipelined or (self.in_transaction() and not refusal)
+        if not may_wait or len(pending.deferred) >= MAX_DEFERRED:
+            self.send()
 
-    def _send_deferred(self) -> None:
-        if self._deferred.statements:
-            sql, params = self._deferred.take()
+    def fetch_ahead(self, reads: list[tuple[Sql, Any]]) -> None:
+        fetched = {(sql, *params): Statement(sql, _storable(params)) for sql, params in reads}
+        self.send(*fetched.values())
+        pending.fetched = fetched
+
+    def send(self, *statements: Statement) -> None:
+        """Send the deferred statements, and then these, in one round trip."""
+        batch, pending.deferred = [*pending.deferred, *statements], []
+        self.connect()
+        if batch:
             with self.translate_errors():
-                self.connect()
-                psycopg.RawCursor(self._state.conn).execute(sql, _storable(params))
+                self._state.conn.portal_pipeline.run(batch)
+
+    def begin(self) -> None:  # type: ignore[override]
+        self.connect()
+        pending.deferred.append(Statement(_BEGIN))
+        if self.behind_pooler:
+            pending.deferred.append(Statement(_LIMIT_IDLING))
+        if not pending.pipelined:
+            self.send()
 
     def commit(self) -> None:
-        self._send_deferred()
-        super().commit()
+        # The server would roll it back, and report no error.
+        if self._state.conn.pgconn.transaction_status == TransactionStatus.INERROR:
+            raise peewee.InternalError("a transaction went on after a statement had failed")
+        self.send(Statement(_COMMIT))
 
     def rollback(self) -> None:
-        self._deferred.clear()
-        super().rollback()
+        pending.deferred = []
+        if self._state.conn.pgconn.transaction_status != TransactionStatus.IDLE:
+            super().rollback()
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:  # type: ignore[override]
@@ -240,7 +269,7 @@ class Postgres(_Database, peewee.PostgresqlDatabase):
                 yield
             except BaseException:
                 # Those from before the savepoint were sent ahead of it.
-                self._deferred.clear()
+                pending.deferred = []
                 raise
 
     def durable_transaction(self) -> Any:
@@ -249,18 +278,16 @@ class Postgres(_Database, peewee.PostgresqlDatabase):
     def _connect(self) -> Any:
         connection = peewee.PostgresqlDatabase._connect(self)  # type: ignore[attr-defined]
         self.server_version = connection.pgconn.server_version
+        # After a rollback psycopg would drop all prepared statements, the pipeline's too.
+        connection.prepare_threshold = None
         # A pooler greets its clients with a process id of its own making.
-        (server_pid,) = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
+        (server_pid,) = connection.execute("SELECT pg_backend_pid()").fetchone()
         if server_pid == connection.info.backend_pid:
             connection.execute(f"SET {_IDLE_TIMEOUT}")
         else:
             self.behind_pooler = True
-            connection.prepare_threshold = None
+        connection.portal_pipeline = Pipeline(connection, may_prepare=not self.behind_pooler)
         return connection
-
-    def begin(self) -> None:  # type: ignore[override]
-        self.connect()
-        self.execute_sql(f"BEGIN; SET LOCAL {_IDLE_TIMEOUT}" if self.behind_pooler else "BEGIN")
 
     def _connection_failed(self, error: Exception) -> bool:
         if self._state.conn is None:  # The error came from connecting.

@@ -4,16 +4,21 @@ Building a peewee query costs far more than running it. Parameters and results g
 fields' `db_value` and `python_value`, as they do in any other query.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import peewee
 
-from portal.base.database import database
+from portal.base.database import database, is_postgres
+from portal.base.database.backends import pending
+from portal.base.database.pipeline import Refusal, Sql
 
 Row = TypeVar("Row", bound=peewee.Model)
 Converter = Callable[[Any], Any]
+#: A query and the values of its parameters, for `read_ahead`.
+Read = tuple["Prepared", dict[str, Any]]
 
 # These fields store a value of this type as it is.
 _PLAIN_TYPES = {peewee.TextField: str, peewee.DoubleField: float, peewee.IntegerField: int}
@@ -69,7 +74,8 @@ class _Statement:
             for field, value in query._update.items():  # type: ignore[attr-defined]
                 if isinstance(value, _Param):
                     value.field = field
-        self.sql, self._params = query.sql()
+        sql, self._params = query.sql()
+        self.sql = Sql(sql)
         self._placeholders = [
             (index, each.name, each.to_database, _plain_type(each.to_database))
             for index, each in enumerate(self._params)
@@ -91,7 +97,9 @@ class _Statement:
         return database.obj.execute_sql(self.sql, self.params(values))
 
     def fetch(self, values: dict[str, Any]) -> list[tuple[Any, ...]]:
-        cursor = self.execute(values)
+        params = self.params(values)
+        fetched = pending.fetched.pop((self.sql, *params), None) if pending.fetched else None
+        cursor = fetched or database.obj.execute_sql(self.sql, params)
         if self._converters is None:
             self._converters = self._find_converters(cursor)
         rows = []
@@ -133,12 +141,21 @@ class Prepared:
     def defer(self, **values: Any) -> None:
         """Execute a write at the latest before the transaction's next statement or its commit.
 
-        On PostgreSQL, writes that are deferred one after another become one statement. So none of
-        them may read or change a row that another writes, though a foreign key may refer to one.
-        An error is raised when they are sent.
+        It shares that one's round trip to PostgreSQL, and its error is raised then.
         """
         statement = self._statement()
         database.obj.defer_sql(statement.sql, statement.params(values))
+
+    def require(self, refusal: Refusal, /, **values: Any) -> None:
+        """Raise `refusal()` unless a SELECT finds a row, or a write without RETURNING changes one.
+
+        The error must end the transaction, or the savepoint.
+        """
+        statement = self._statement()
+        database.obj.defer_sql(statement.sql, statement.params(values), refusal)
+
+    def read(self, **values: Any) -> Read:
+        return self, values
 
     def rows(self, **values: Any) -> list[Any]:
         """All rows as tuples, converted as `query.tuples()` would convert them."""
@@ -148,6 +165,24 @@ class Prepared:
         """The first column of the first row, or None."""
         rows = self.rows(**values)
         return rows[0][0] if rows else None
+
+
+@contextmanager
+def read_ahead(*reads: Read) -> Iterator[None]:
+    """Fetch in one round trip, and in this order, what the block is likely to ask for.
+
+    The first query in the block with the same values gets the result, unless a transaction has
+    begun since. SQLite has no round trips, so there this does nothing.
+    """
+    if not is_postgres() or pending.callbacks is not None:
+        yield
+        return
+    statements = [(query._statement(), values) for query, values in reads]
+    database.obj.fetch_ahead([(each.sql, each.params(values)) for each, values in statements])
+    try:
+        yield
+    finally:
+        pending.fetched = {}
 
 
 def _instance(model: type[Row], data: dict[str, Any]) -> Row:
@@ -190,16 +225,19 @@ class Select(Prepared, Generic[Row]):
 
 
 class Insert(Prepared, Generic[Row]):
-    """A prepared INSERT of a whole row, with the model's defaults. For `deferred`, see `defer`."""
+    """A prepared, deferred INSERT of a whole row, with the model's defaults.
 
-    def __init__(self, model: type[Row], deferred: bool = False) -> None:
+    `computed` gives expressions for some of its columns, which the returned row then lacks.
+    """
+
+    def __init__(self, model: type[Row], **computed: Any) -> None:
         fields = [f for f in model._meta.sorted_fields if not f.auto_increment]
-        super().__init__(lambda: model.insert({f: _Param(f.name, f) for f in fields}).returning())
+        row = {f: computed.get(f.name, _Param(f.name, f)) for f in fields}
+        super().__init__(lambda: model.insert(row).returning())
         self._model = model
-        self._write = self.defer if deferred else self.run
         self._blank = dict.fromkeys(field.name for field in fields)
 
     def __call__(self, **values: Any) -> Row:
         data = self._blank | self._model._meta.get_default_dict() | values
-        self._write(**data)
+        self.defer(**data)
         return _instance(self._model, data)

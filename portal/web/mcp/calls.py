@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from portal.access.assistants.calls import undelivered_read
 from portal.access.assistants.offered_tools import Caller, schema_with_headers
 from portal.access.tools.definitions import input_schema, mend_nulls
-from portal.access.tools.lookup import Target
+from portal.access.tools.lookup import Target, tool_reads
 from portal.actions.approvals.decisions import try_cancel
 from portal.actions.assistants import held_requests, undelivered
 from portal.actions.assistants.held_requests import HeldRequest
@@ -14,6 +15,7 @@ from portal.actions.assistants.submit import submit_for_assistant
 from portal.actions.calls.submit import up_to_date_target
 from portal.actions.connections.discovery_waits import discover_briefly
 from portal.base import jsontext
+from portal.base.database.prepared import read_ahead
 from portal.base.errors import NotFound, PortalError, RateLimited
 from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
@@ -153,9 +155,10 @@ def _join_or_submit(
 ) -> tuple[Call, bool]:
     """The call, and whether it was joined. An exact repeat joins even if its tool is gone."""
     request, caller = context.request, context.caller
-    if joined_id := undelivered.join(held):
-        return context.access_call(joined_id), True
-    target = up_to_date_target(caller.actor, partial(_access_tool, caller, alias))
+    with read_ahead(undelivered_read(held.key), *tool_reads(caller.actor, alias)):
+        if joined_id := undelivered.join(held):
+            return context.access_call(joined_id), True
+        target = up_to_date_target(caller.actor, partial(_access_tool, caller, alias))
     _check_parameter_headers(context, target, arguments)
     essential = _essential_arguments(target.tool.definition_id, arguments)
     if essential != arguments:

@@ -76,7 +76,8 @@ def run_call(call_id: str) -> None:
         if call and call.status == Status.QUEUED:
             try:
                 with within_tenants_share(call.tenant_id, call.user_id):
-                    running.check_concurrency(call)
+                    if concurrency.has_deferred_calls(call.tenant_id):
+                        running.check_concurrency(call)
                     _run_until_claimed(call)
             except running.ConcurrencyLimitReached:
                 concurrency.defer(call)

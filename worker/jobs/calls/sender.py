@@ -151,6 +151,9 @@ class Sender:
                     "The server asked for the call again, and by then it was no longer allowed."
                 )
                 raise RemoteError(error.code, message, False) from None
+        elif self._prepared.permit.has_expired:
+            message = "Its token or approval expired before the request could go out."
+            raise RemoteError(SendDenied.code, message, False)
         # A process that was frozen must not send a call that others have marked uncertain.
         if self._cancelled or not self._lease.is_fresh:
             code = "cancelled" if self._cancelled else "worker_lost"

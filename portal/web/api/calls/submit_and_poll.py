@@ -21,9 +21,10 @@ from portal.access.calls.views import CALL, call_view
 from portal.access.paging import Page
 from portal.actions.approvals import decisions
 from portal.actions.calls import questions
-from portal.actions.calls.submit import submit_call
+from portal.actions.calls.submit import submission_reads, submit_call
 from portal.actions.calls.waiting_calls import recheck_call
 from portal.actions.connections.discovery_waits import discover_selected
+from portal.base.database.prepared import read_ahead
 from portal.base.errors import Conflict, NotFound
 from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
@@ -113,13 +114,15 @@ def submit(
     actor: Actor, conversation_id: str, wait: float, body: JsonObject
 ) -> tuple[JsonObject, int]:
     """Submit a call. `wait` holds the answer only while the call is queued or running."""
-    conversation = access_conversation(actor, conversation_id)
     deadline = time.monotonic() + wait
     key, call_id = request.headers.get(KEY_HEADER) or None, new_id()
     traceparent = valid_traceparent(request.headers.get("traceparent"))
     alias, arguments = body["tool"], body.get("arguments", {})
-    propose = partial(submit_call, actor, conversation, alias, arguments, key, call_id, traceparent)
-    with listening_ahead(call_id, actor.user) as pause:
+    reads = submission_reads(actor, conversation_id, alias, key)
+    with read_ahead(*reads), listening_ahead(call_id, actor.user) as pause:
+        conversation = access_conversation(actor, conversation_id)
+        proposal = alias, arguments, key, call_id, traceparent
+        propose = partial(submit_call, actor, conversation, *proposal)
         try:
             call, created = propose()
         except NotFound:
