@@ -210,6 +210,19 @@ def test_a_task_is_still_followed(admin, owner, chat, remote):
     assert asking.ended(owner, call)["status"] == "completed"
 
 
+def test_an_answer_to_a_task_is_held(admin, owner, chat, remote):
+    task = asking.runs_a_task(remote)
+    task |= {"status": "input_required", "inputRequests": {"q": asking.elicit()}}
+    call = approved(chat)
+    asking.question_of(owner, call)
+    admin.ok("POST", f"{SHARED}/pause", WHY)
+    asking.answer(owner, call, content={"sure": True})
+    eventually(lambda: read(owner, call)["pauseReason"])
+    assert "tasks/update" not in [each.method for each in remote.received]
+    admin.ok("POST", f"{SHARED}/resume")
+    eventually(lambda: "tasks/update" in [each.method for each in remote.received])
+
+
 def test_an_assistant_is_told_the_reason(site, admin, owner, chat, monkeypatch):
     for name in ("SHORT_SECONDS", "LONG_SECONDS"):
         monkeypatch.setattr(f"portal.web.mcp.waiting.{name}", 0.05)
@@ -233,7 +246,7 @@ def test_the_pages_pause_show_the_reason_and_resume(admin, owner, chat):
     blank = browser.submit("/admin/pauses", {"reason": " ", "tools": "echo, ecko"})
     assert blank.status_code == 422 and "echo, ecko" in blank.text
     browser.submit("/admin/pauses", WHY | {"connection": "shared", "tools": "echo, ecko"})
-    for path in (f"/calls/{call['id']}", "/tools", chat.path):
+    for path in ("/approvals", f"/calls/{call['id']}", "/tools", chat.path):
         assert ESCAPED in owner.browser().get(path).text, path
     for path in ("/admin", SHARED, "/admin/pauses"):
         assert ESCAPED in (shown := browser.get(path).text), path

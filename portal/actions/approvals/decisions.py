@@ -186,7 +186,7 @@ def try_cancel(call: Call, by: Principal) -> bool:
 def acknowledge(
     actor: Actor, call_id: str, note: str | None = None, finding: str | None = None
 ) -> Call:
-    """Resume the conversation that an uncertain call paused. Nothing is sent."""
+    """Resume the conversation that an uncertain call blocked. Nothing is sent."""
     _ACKNOWLEDGMENT.check({"note": note, "finding": finding})
     call = access_own_call(actor, call_id)
     with transaction():
