@@ -16,7 +16,7 @@ def add_past_calls(path, count):
         (seq,) = db.execute("SELECT last_seq FROM conversation").fetchone()
         at = f"({time.time() - YEAR} + n * {YEAR / count * 0.99})"
         key = f"printf('%014x', {at} * 1000000) || lower(hex(randomblob(12)))"
-        moments = {"created_at": at, "updated_at": at}
+        moments = {"created_at": at, "updated_at": at, "outcome_counted": "1"}
         _multiply(db, "call", count, id=key, seq=f"{seq} + 3 * n + 1", **moments)
         at, key = (text.replace("n *", "n / 3.0 *") for text in (at, key))
         _multiply(db, "call_event", 3 * count, seq=f"{seq} + n + 1")

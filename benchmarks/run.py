@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import audit_log, burst, destinations, growth, injection, many_users, speed
+from benchmarks import audit_log, burst, destinations, growth, injection, many_users, speed, usage
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -23,6 +23,7 @@ BENCHMARKS = {
         audit_log.audit_log,
         injection.injection,
         many_users.users,
+        usage.usage,
     )
 }
 

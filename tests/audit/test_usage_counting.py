@@ -81,7 +81,7 @@ def test_a_restore_adds_only_the_calls_that_were_open(owner):
 
 
 @pytest.mark.parametrize("counted_first", [False, True])
-@pytest.mark.parametrize("deleted_by", ["retention", "conversation"])
+@pytest.mark.parametrize("deleted_by", ["retention", "conversation", "user"])
 def test_deleted_calls_stay_counted(site, admin, owner, deleted_by, counted_first):
     conversation = add_call(owner, waited=5).conversation_id
     for status in ("pending_approval", "running", "uncertain"):

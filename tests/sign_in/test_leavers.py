@@ -12,6 +12,7 @@ from portal.models.people import User
 from portal.models.sign_in import SsoIdentity
 from tests.support.people import signed_in_as
 from tests.support.scim import CORE, Directory, members, op, refusal
+from tests.support.usage import add_call, count
 
 OID, OTHER_OID = (f"7c1d52e0-41b6-4f0a-9d55-0b8e6a3f2c1{n}" for n in (1, 2))
 
@@ -204,3 +205,14 @@ def test_merging_keeps_calls_evidence_and_credentials(site, sso, owner, pair, se
     assert Connection.get(slug="mine").owner_id == pair.id
     assert read_secret(connection_secret_location(BEARER_TOKEN, mine, pair.id)).value == "hush"
     assert sso.admin.ok("GET", f"/admin/users/{pair.id}")["roles"] == ["Employee"]
+
+
+def test_merging_keeps_usage_whether_counted_or_not(sso, owner, pair):
+    add_call(owner)
+    count()
+    add_call(owner)
+    form = {"duplicate": owner.email, "kept": pair.mail}
+    assert sso.admin.browser().submit("/admin/directory/merge", form).status_code == 303
+    count()
+    (row,) = sso.admin.ok("GET", "/admin/usage?by=person")["rows"]
+    assert (row["name"], row["calls"]) == (pair.mail, 2)

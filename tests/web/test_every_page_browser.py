@@ -27,6 +27,7 @@ NOT_PAGES = {
     "/export/connections",
     "/admin/audit.csv",
     "/admin/audit.jsonl",
+    "/admin/usage.csv",
     "/evidence.csv",
     "/evidence.jsonl",
     "/service-worker.js",

@@ -197,9 +197,13 @@ def views(tenant_id: str, rows: list[Any]) -> list[JsonObject]:
     ]
 
 
-def export_page(admin: Actor, filters: JsonObject, cursor: str | None) -> Page[JsonObject]:
+def require_still_admin(admin: Actor) -> None:
     """Loads the user again, since an export can outlast the right to it."""
     current = load_actor(admin.user.id)
     if not (current and current.is_active and current.is_admin):
         raise Forbidden("This is for administrators.")
+
+
+def export_page(admin: Actor, filters: JsonObject, cursor: str | None) -> Page[JsonObject]:
+    require_still_admin(admin)
     return Search(admin.tenant.id, filters).page(cursor, EXPORT_BATCH)

@@ -9,6 +9,7 @@ from portal.access.sign_in.policy import require_passwords_allowed
 from portal.actions import audit
 from portal.actions.audit import evidence
 from portal.actions.audit.sealing import start_chain
+from portal.actions.audit.usage import count_before_deleting
 from portal.actions.batches import delete_in_batches
 from portal.actions.people.authorization import (
     admin_transaction,
@@ -224,6 +225,7 @@ def delete_user(by: Principal, user: User) -> None:
     set_disabled(by, user, True)
     evidence.close_for_deleted_user(user)
     conversations = Conversation.select(Conversation.id).where(Conversation.user == user.id)
+    count_before_deleting(Call.conversation.in_(conversations))
     delete_in_batches(Call, Call.conversation.in_(conversations))
     delete_in_batches(Conversation, Conversation.user == user.id)
     # A user deleting their own account was disabled above and would fail the permission check.

@@ -8,6 +8,7 @@ from typing import Any
 from portal.access.actor import Principal
 from portal.access.people.directory import managed_user_ids
 from portal.access.secrets import connection_secret_location, read_secret
+from portal.actions.audit.usage import lock_usage, move_usage
 from portal.actions.people import accounts
 from portal.actions.people.authorization import (
     already_authorized,
@@ -36,6 +37,8 @@ def merge_accounts(by: Principal, duplicate: User, kept: User) -> None:
         protect_last_admin(kept.tenant_id),
     ):
         _check(duplicate, kept)
+        lock_usage(kept.tenant_id)
+        move_usage(kept.tenant_id, duplicate.id, kept.id)
         # An administrator may be merging their own account, which is about to go.
         by = already_authorized(by)
         admin, auditor = duplicate.is_admin or None, duplicate.is_auditor or None

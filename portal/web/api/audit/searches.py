@@ -59,16 +59,16 @@ def export_log(actor: Actor, file_format: str, params: Params) -> Response:
     typed = typed_filters(params, LOG_FILTERS) or None
     with transaction():
         audit.record(actor.tenant.id, actor, "audit.exported", file_format, filters=typed)
-    return _download(f"audit-{actor.tenant.slug}", file_format, COLUMNS, read_page)
+    return download(f"audit-{actor.tenant.slug}", file_format, COLUMNS, read_page)
 
 
 def export_evidence(actor: Actor, file_format: str, params: Params) -> Response:
     filters = read_filters(params, EVIDENCE_FILTERS)
     read_page = partial(evidence_reads.export_page, actor, filters, file_format)
-    return _download(f"evidence-{actor.tenant.slug}", file_format, EVIDENCE_COLUMNS, read_page)
+    return download(f"evidence-{actor.tenant.slug}", file_format, EVIDENCE_COLUMNS, read_page)
 
 
-def _download(
+def download(
     stem: str,
     file_format: str,
     columns: Sequence[str],
