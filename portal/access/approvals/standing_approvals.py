@@ -24,6 +24,7 @@ from portal.models.connections import (
     Tool,
     UserConnection,
 )
+from portal.models.people import User
 
 
 @dataclass(frozen=True)
@@ -111,14 +112,17 @@ def unexpired_approvals(user_connection: UserConnection) -> list[StandingApprova
 
 
 def standing_approvals_of(actor: Actor, cursor: str | None = None) -> Page[StandingApproval]:
-    """The user's unexpired approvals, newest first, with their use and `user_connection`."""
+    """The unexpired approvals of the user and their service accounts, newest first, with use."""
     counters = ApprovalUseCounter.select().where(ApprovalUseCounter.approval == StandingApproval.id)
     uses = counters.select(fn.COALESCE(fn.SUM(ApprovalUseCounter.uses), 0)).alias("uses")
     last_used_at = counters.select(fn.MAX(ApprovalUseCounter.last_used_at)).alias("last_used_at")
     owned = (
-        StandingApproval.select(StandingApproval, UserConnection, Connection, uses, last_used_at)
+        StandingApproval.select(
+            StandingApproval, UserConnection, Connection, User, uses, last_used_at
+        )
         .join(UserConnection)
         .join(Connection)
+        .join_from(UserConnection, User)
         .where(UserConnection.user.in_(actor.own_ids), _unexpired(time.time()))
     )
     large = (StandingApproval.conditions,)

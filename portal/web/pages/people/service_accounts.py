@@ -23,7 +23,7 @@ from portal.logic.sign_in.lifetimes import DAY, token_choices
 from portal.web.forms import form_text, is_checked, redirect_with_success, unless_changed
 from portal.web.forms.confirmation import confirmed
 from portal.web.forms.submissions import redirect_showing
-from portal.web.pages.people.users import _ticked_roles as ticked_roles
+from portal.web.pages.people.users import ticked_roles
 from portal.web.pages.routing import Permission, form_of, page
 
 PATH = "/admin/service-accounts"

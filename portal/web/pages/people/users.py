@@ -47,7 +47,7 @@ def redirect_showing_link(path: str, link: IssuedLink | None) -> Response:
     return redirect_showing(path, link=shown)
 
 
-def _ticked_roles(actor: Actor) -> list[str]:
+def ticked_roles(actor: Actor) -> list[str]:
     """The actions create a role that is missing, which a page with an old list must not do."""
     ticked = request.form.getlist("roles")
     if gone := set(ticked) - set(role_names(actor.tenant.id)):
@@ -86,7 +86,7 @@ def invite(actor: Actor) -> str:
 
 @form_of(invite, recent=True)
 def send_invitation(actor: Actor) -> ResponseReturnValue:
-    fields = form_text("email"), form_text("name"), _ticked_roles(actor), is_checked("admin")
+    fields = form_text("email"), form_text("name"), ticked_roles(actor), is_checked("admin")
     with transaction():
         user, link = accounts.invite(actor, actor.tenant, *fields)
         if link is None:
@@ -126,7 +126,7 @@ def update(actor: Actor, user_id: str) -> ResponseReturnValue:
         confirmed(actor, f"Save the changes to {user.email}?"),
         unless_changed(lambda: _edited(access_user(actor.tenant.id, user_id))),
     ):
-        accounts.update_user(actor, user, roles=_ticked_roles(actor))
+        accounts.update_user(actor, user, roles=ticked_roles(actor))
         accounts.update_user(actor, user, form_text("name"), admin, auditor=is_checked("auditor"))
     return redirect_with_success(
         f"{user.email} is saved.",
