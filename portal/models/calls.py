@@ -38,7 +38,7 @@ class Conversation(TenantRow):
     selection = JsonField()
     connection_ids = JsonField(default=dict)  # see `actions.tools.selections`
     local_tools = JsonField(default=list)
-    # An assistant has one conversation for each connection, so an uncertain call pauses no other.
+    # An assistant has one conversation for each connection, so an uncertain call blocks no other.
     assistant_id = TextField(null=True)
     connection_slug = TextField(null=True)
 

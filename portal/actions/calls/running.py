@@ -43,7 +43,7 @@ def _has_room() -> Any:
     running = Call.select(has_room.alias("has_room")).where(
         Call.status == str(Status.RUNNING), Call.tenant_id == param("tenant")
     )
-    return running.select_from(SQL("1")).where(SQL("has_room"))
+    return Call.select(SQL("1")).from_(running).where(SQL("has_room"))
 
 
 _HAS_ROOM = Prepared(_has_room)
