@@ -75,8 +75,9 @@ def answer_reset_request(request_id: str) -> None:
     eligible = User.password_hash.is_null(False) & ~User.disabled & ~Tenant.suspended
     eligible &= ~Tenant.sso_required | User.is_host_admin
     with transaction():
-        lock_people()
         for (email,) in tuples(taken):
             users = User.select(User, Tenant).join(Tenant).where(User.email == email, eligible)
-            for user in list(users):
-                mail_link(password_links.issue_self_service_link(user))
+            for (tenant_id,) in tuples(users.select(Tenant.id).order_by(Tenant.id)):
+                lock_people(tenant_id)
+                if user := users.where(Tenant.id == tenant_id).first():
+                    mail_link(password_links.issue_self_service_link(user))

@@ -12,12 +12,11 @@ from portal.base.errors import Conflict, Forbidden
 from portal.models.people import Tenant, User
 
 
-def lock_people() -> None:
-    """Take the lock on people. All tenants share it, since host administrators span tenants.
-
-    The changes made under it are rare and short.
-    """
-    lock("people")
+def lock_people(tenant_id: str | None) -> None:
+    """Take the lock on a tenant's people or, for None, on everyone. Take the wider one first."""
+    lock("people", shared=tenant_id is not None)
+    if tenant_id is not None:
+        lock(f"people {tenant_id}")
 
 
 @contextmanager
@@ -28,7 +27,9 @@ def admin_transaction(by: Principal, tenant_id: str | None) -> Iterator[None]:
     since it may have been revoked during the wait.
     """
     with transaction():
-        lock_people()
+        # A host administrator's own permission is changed under their own tenant's lock.
+        is_foreign = isinstance(by, Actor) and by.tenant.id != tenant_id
+        lock_people(None if is_foreign else tenant_id)
         _check_permission(by, tenant_id)
         yield
 
@@ -92,6 +93,9 @@ def protect_last_admin(tenant_id: str | None = None, own_account: bool = False) 
     Someone who changes their `own_account` must also leave one who can sign in, since they cannot
     repair it afterwards. Use it while holding the lock on people.
     """
+    if _administrators(None).where(User.tenant == tenant_id).exists():
+        # Two tenants must not each remove one of the last two.
+        lock("host administrators")
     scopes = [None] if tenant_id is None else [None, tenant_id]
     had_admin = [scope for scope in scopes if _administrators(scope).exists()]
     could_sign_in = [scope for scope in had_admin if own_account and _someone_can_sign_in(scope)]

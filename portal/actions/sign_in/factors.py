@@ -141,7 +141,7 @@ def reset(by: Principal, user: User) -> None:
 def _own_change(actor: Actor) -> Iterator[Actor]:
     """Yields the reloaded actor. Of two browsers that each add a first factor, one is refused."""
     with transaction():
-        lock_people()
+        lock_people(actor.tenant.id)
         current = load_actor(actor.user_id)
         if current is None or current.user.session_epoch != actor.user.session_epoch:
             raise Unauthenticated("This session has ended. Sign in again.")

@@ -161,9 +161,10 @@ def revoke_cross_tenant_links(tenant_id: str) -> None:
 
 def redeem_link(secret: str, password: str, keep_tokens: bool = False) -> Actor:
     """Set the password of the link's account. Accounts in other tenants are not affected."""
-    password_hash = hash_for(owner_of_link(secret).user, password)
+    user = owner_of_link(secret).user
+    password_hash = hash_for(user, password)
     with transaction():
-        lock_people()
+        lock_people(user.tenant_id)
         actor = owner_of_link(secret)
         store_password(actor, actor.user, password_hash, keep_tokens)
     return actor

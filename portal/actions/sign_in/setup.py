@@ -23,7 +23,7 @@ def setup_link() -> str | None:
     """Issue a set-up link, replacing any earlier one. Return None if an administrator exists."""
     secret = secrets.token_urlsafe(32)
     with transaction():
-        lock_people()
+        lock_people(None)
         SetupLink.delete().execute()
         if has_administrator():
             return None
@@ -38,7 +38,7 @@ def complete_setup(secret: str, organization: str, slug: str, email: str, passwo
     slug = slug.strip() or slug_from(organization)
     password_hash = validate_and_hash(email, password, organization, slug)
     with transaction():
-        lock_people()
+        lock_people(None)
         check_setup_link(secret)
         SetupLink.delete().execute()
         tenant = Tenant.get_or_none(slug=slug) or accounts.add_tenant(SETUP, slug, organization)

@@ -199,7 +199,7 @@ def complete_attempt(attempt: SsoAttempt, identity: Identity) -> None:
     """Find or create the identity's account and update it, or else fail the attempt."""
     try:
         with transaction():
-            lock_people()
+            lock_people(attempt.tenant_id)
             provider = provider_for(attempt)
             if attempt.carried:
                 _check_reauthentication(attempt, identity)
