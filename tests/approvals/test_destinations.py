@@ -164,6 +164,7 @@ def test_the_claim_sees_a_destination_go(change, site, owner, chat, remote, work
     worker.stop()
     queued = load_call(chat.submit("mail", {"to": NEW}, wait=0)["id"])
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     permit = authorize_send(queued)
     if change == "forget":
         owner.ok("DELETE", f"/known-destinations/{remembered(owner)[0]['id']}")

@@ -164,6 +164,7 @@ def test_the_claim_sees_a_tenant_rule(admin, share, worker, monkeypatch):
     call = load_call(chat.submit("pay", wait=0)["id"])
     permit = authorize_send(call)
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     set_rules(admin, DENY)
     with pytest.raises(AccessChanged):
         running.claim(call, permit)

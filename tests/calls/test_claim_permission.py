@@ -87,6 +87,7 @@ def before_first_claim(monkeypatch, change):
 def test_a_revocation_after_the_check_fails_the_claim(scene, queued, monkeypatch, kind):
     # Ending the waiting calls after the commit must not be what stops this one.
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     permit = authorize_send(queued)
     REVOCATIONS[kind](scene)
     with pytest.raises(AccessChanged):

@@ -144,6 +144,7 @@ def test_a_held_call_needs_its_permission_when_it_goes_on(admin, owner, chat, re
     admin.ok("POST", f"{SHARED}/pause", WHY)
     owner.decide(call, "approve")
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     roles.set_roles(COMMAND_LINE, owner.user, [])
     admin.ok("POST", f"{SHARED}/resume")
     assert (owner.settled(call)["error"]["code"], remote.ran) == ("access_denied", [])

@@ -121,6 +121,7 @@ def test_a_call_that_was_already_checked_is_not_claimed(
     worker.stop()
     queued = load_call(given.chat.submit(name, arguments, wait=0)["id"])
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     permit = authorize_send(queued)
     admin.ok("DELETE", path_of_first(admin, given.path, kind) if kind else given.path)
     with pytest.raises(AccessChanged):

@@ -76,6 +76,7 @@ def test_a_token_that_ends_after_the_check_fails_the_claim(
     owner.decide(call, "approve")
     expire(token, expiry := time.time() + 100)
     monkeypatch.setattr(waiting_calls, "recheck_call", lambda call: call)
+    monkeypatch.setattr(waiting_calls, "waiting_batches", lambda *_: ())
     permit = authorize_send(load_call(call["id"]))
     if ending == "revoked":
         revoke(token)

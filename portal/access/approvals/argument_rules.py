@@ -77,13 +77,14 @@ def decide_call(
     arguments: JsonObject,
     read: Mapping[str, str],
     call_id: str | None = None,
+    known: Known | None = None,
 ) -> Decision:
     """Raises `InspectionFailed` if the host's hook gives no usable answer."""
     spec, name = target.spec, target.tool.remote_name
     decision = spec.decision_without_rules
     if rules := rules_of(owner, target):
         caller, definition_id = caller_of(owner, target, call_id), target.tool.definition_id
-        known = known_on(spec, target.user_connection.id)
+        known = known or known_on(spec, target.user_connection.id)
         decision = apply_rules(spec, rules, name, definition_id, arguments, read, caller, known)
     if (inspect := hooks().inspect_call) is None:
         return decision

@@ -5,6 +5,7 @@ from typing import Any
 
 from peewee import fn
 
+from portal.access.approvals.argument_rules import InspectionFailed
 from portal.access.approvals.concerns import find_concerns
 from portal.access.calls.lookup import load_call
 from portal.access.calls.send_permission import (
@@ -14,9 +15,11 @@ from portal.access.calls.send_permission import (
     current_decision,
     current_target,
 )
+from portal.access.calls.waiting_batch import FEW, WaitingBatch, waiting_batches
 from portal.access.sign_in.tokens import is_unexpired
-from portal.actions import audit
+from portal.actions import audit, batches
 from portal.actions.access_versions import raise_access_version
+from portal.actions.calls.batch_changes import change_all
 from portal.actions.calls.transitions import StatusConflict, change_approvers, try_change
 from portal.base.database import after_commit, transaction, tuples
 from portal.logic.approvals.argument_rules.decision import DENIED
@@ -26,6 +29,7 @@ from portal.models.assistant_grants import AssistantGrant
 from portal.models.assistants import Assistant
 from portal.models.calls import Call, ParkedCall
 from portal.models.people import ApiToken
+from portal.models.rechecks import DueRecheck
 
 
 def fail_unsent(call: Call, code: str, message: str, **fields: Any) -> bool:
@@ -39,10 +43,14 @@ def recheck_call(call: Call) -> Call:
     return load_call(call.id) or call
 
 
+def _is_overdue(call: Call) -> bool:
+    pending = call.status == Status.PENDING_APPROVAL and not call.pause_reason
+    return pending and (call.approval_expires_at or 0) <= time.time()
+
+
 def _bring_up_to_date(call: Call) -> bool:
     """Apply today's access and rules, in place. False if someone else changed the call first."""
-    pending = call.status == Status.PENDING_APPROVAL
-    if pending and not call.pause_reason and (call.approval_expires_at or 0) <= time.time():
+    if _is_overdue(call):
         return try_change(call, Status.EXPIRED)
     try:
         owner, target = current_target(call)
@@ -54,7 +62,7 @@ def _bring_up_to_date(call: Call) -> bool:
     rule, approver_roles = decision.stored, decision.approvers.stored
     if decision.then == DENY:
         return fail_unsent(call, DENIED, f"{NOT_SENT} {decision.reason}", rule=rule)
-    if not pending:
+    if call.status != Status.PENDING_APPROVAL:
         return True
     concerns = find_concerns(target, call.arguments, decision, call.conversation_id, call)
     shown = {"rule": rule, "concerns": concerns}
@@ -70,6 +78,57 @@ def _bring_up_to_date(call: Call) -> bool:
             Call.update(shown).where(unchanged).execute()
         call.rule, call.concerns = rule, concerns
     return True
+
+
+def _changes_to(call: Call, batch: WaitingBatch) -> dict[str, Any] | None:
+    """What `_bring_up_to_date` would change. None if that takes statements of the call's own."""
+    if _is_overdue(call):
+        return None
+    failed = {"status": str(Status.FAILED)}
+    try:
+        owner, target = batch.current_target(call)
+        decision = batch.decision(call, owner, target)
+    except (PermissionUnknown, InspectionFailed):
+        return {}
+    except SendDenied as denial:
+        return failed | {"error_code": denial.code, "error_message": denial.message}
+    if decision is None:
+        return None
+    rule, approver_roles = decision.stored, decision.approvers.stored
+    if decision.then == DENY:
+        message = f"{NOT_SENT} {decision.reason}"
+        return failed | {"error_code": DENIED, "error_message": message, "rule": rule}
+    if call.status != Status.PENDING_APPROVAL:
+        return {}
+    if not batch.has_same_concerns(call, owner, target, bool(decision.approvers)):
+        return None
+    if approver_roles != call.approver_roles:
+        return {"approver_roles": approver_roles, "rule": rule}
+    return {} if rule == call.rule else {"rule": rule}
+
+
+def _recheck_batch(tenant_id: str, batch: WaitingBatch) -> None:
+    found = [(call, _changes_to(call, batch)) for call in batch.calls]
+    singly = {call.id for call, changes in found if changes is None}
+    if changed := [(call, changes) for call, changes in found if changes]:
+        singly |= change_all(tenant_id, changed)
+    if len(singly) > FEW:
+        rows = [{"id": call_id, "tenant": tenant_id} for call_id in sorted(singly)]
+        with transaction():
+            DueRecheck.insert_many(rows).on_conflict_ignore().execute()
+    elif singly:
+        _recheck_waiting(Call.select(Call.id).where(Call.id.in_(list(singly))))
+
+
+def recheck_due(tenant_id: str) -> None:
+    """Check some of the calls that edits have left to a worker."""
+    due = DueRecheck.select(DueRecheck.id).where(DueRecheck.tenant == tenant_id)
+    for (call_id,) in tuples(due.order_by(DueRecheck.id).limit(batches.SIZE)):
+        # Deleted first, so that an edit during the check has the call checked again.
+        with transaction():
+            is_taken = DueRecheck.delete().where(DueRecheck.id == call_id).execute()
+        if is_taken and (call := load_call(call_id)):
+            recheck_call(call)
 
 
 def expire_overdue_approvals() -> None:
@@ -107,12 +166,11 @@ def recheck_waiting_calls(
     raise_access_version(tenant_id, user_id or connection_id)
 
     def run() -> None:
-        calls = Call.select(Call.id).where(Call.tenant_id == tenant_id)
-        if user_id:
-            calls = calls.where(Call.user_id == user_id)
-        if connection_id:
-            calls = calls.where(Call.connection_id == connection_id)
-        _recheck_waiting(calls)
+        affected = [Call.user_id == user_id] if user_id else []
+        affected += [Call.connection_id == connection_id] if connection_id else []
+        for batch in waiting_batches(tenant_id, *affected):
+            _recheck_batch(tenant_id, batch)
+        calls = Call.select(Call.id).where(Call.tenant_id == tenant_id, *affected)
         parked = calls.where(Call.status == Status.RUNNING, Call.lease_holder.is_null())
         if parked.exists():
             with transaction():

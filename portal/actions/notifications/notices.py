@@ -8,6 +8,7 @@
 
 import time
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from peewee import chunked
 
@@ -38,10 +39,10 @@ BATCH = 50
 # The kind of a row that stands for all that waits for one user. Its id is this and the user's.
 _CATCH_UP = "catch-up."
 _SCHEDULE = Prepared(
-    lambda: PendingNotice.insert(
-        {name: param(name) for name in ("id", "tenant", "call_id", "kind", "due_at")}
-    ).on_conflict(
-        conflict_target=[PendingNotice.id], preserve=[PendingNotice.reminder, PendingNotice.due_at]
+    lambda: _starting_over(
+        PendingNotice.insert(
+            {name: param(name) for name in ("id", "tenant", "call_id", "kind", "due_at")}
+        )
     )
 )
 _ANY_DUE = Prepared(
@@ -60,6 +61,22 @@ def schedule(call: Call, kind: Kind) -> None:
         kind=str(kind),
         due_at=time.time() + notices.delay_of(kind),
     )
+
+
+def schedule_waiting(calls: list[Call]) -> None:
+    """`schedule`, in one statement, for calls that wait for approval."""
+    kind = Kind.WAITING
+    common = {"kind": str(kind), "due_at": time.time() + notices.delay_of(kind)}
+    rows = [
+        common | {"id": f"{c.id}.{kind}", "tenant": c.tenant_id, "call_id": c.id} for c in calls
+    ]
+    if rows:
+        _starting_over(PendingNotice.insert_many(rows)).execute()
+
+
+def _starting_over(insert: Any) -> Any:
+    preserve = [PendingNotice.reminder, PendingNotice.due_at]
+    return insert.on_conflict(conflict_target=[PendingNotice.id], preserve=preserve)
 
 
 def catch_up(tenant_id: str, user_ids: Collection[str]) -> None:

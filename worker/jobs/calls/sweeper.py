@@ -4,12 +4,18 @@ import time
 
 from portal.actions.calls.restore_detection import notice_restore
 from portal.actions.calls.running import HAS_LEASE, end_unless_renewed
-from portal.actions.calls.waiting_calls import end_calls_of_ended_tokens, expire_overdue_approvals
+from portal.actions.calls.waiting_calls import (
+    end_calls_of_ended_tokens,
+    expire_overdue_approvals,
+    recheck_due,
+)
 from portal.base.database import UNAVAILABLE, tuples
+from portal.base.queue import QueueName
 from portal.base.settings import settings
 from portal.logic.calls.states import Status
 from portal.models.calls import Call
-from worker.runtime.registry import every
+from portal.models.rechecks import DueRecheck
+from worker.runtime.registry import every, job_when_due
 
 
 class LeaseWatch:
@@ -40,6 +46,11 @@ class LeaseWatch:
 
 _leases = LeaseWatch()
 every(5)(end_calls_of_ended_tokens)
+
+
+@job_when_due(QueueName.BACKGROUND, lambda: DueRecheck.select(DueRecheck.tenant).distinct())
+def recheck_after_edits(tenant_id: str) -> None:
+    recheck_due(tenant_id)
 
 
 @every(1)
