@@ -25,6 +25,8 @@ from tests.support.reauthentication import aged, is_asked, press, through_provid
 
 ALWAYS = """
     /tokens /admin/applications
+    /account/factors /account/factors/remove /account/factors/recovery-codes
+    /admin/users/<user_id>/reset-factors
     /admin/directory /admin/directory/merge
     /admin/mail/invitations
     /admin/secrets/enter /admin/secrets/<secret_id>/delete
@@ -37,7 +39,7 @@ ALWAYS = """
     /admin/users/<user_id>/end-password /admin/users/<user_id>/promote /admin/users/<user_id>/unlink
     /admin/webhooks /admin/webhooks/<webhook_id> /admin/webhooks/<webhook_id>/secret
 """
-WITH_A_SECRET = "/admin/connections/_new /admin/connections/<slug>/edit"
+SOMETIMES = "/account/password /admin/connections/_new /admin/connections/<slug>/edit"
 HOOK = {"url": "http://127.0.0.1:9/hush", "events": SETTLED, "form_id": "1"}
 
 
@@ -55,9 +57,11 @@ def by_sso(sso, owner):
 
 
 def test_these_forms_and_no_others_need_it(site):
-    host = aged(site.person("host@example.com", is_admin=True, is_host_admin=True).browser())
+    person = site.person("host@example.com", is_admin=True, is_host_admin=True)
+    add_app(person)
+    host = aged(person.browser())
     declared = {path: view.recent for path, _, view, _ in PAGES if view.recent}
-    assert sorted(declared) == sorted(f"{ALWAYS} {WITH_A_SECRET}".split())
+    assert sorted(declared) == sorted(f"{ALWAYS} {SOMETIMES}".split())
     for path in declared:
         assert is_asked(host.submit(re.sub("<.*?>", "x", path), {"hostSecret": "x"})), path
 
@@ -121,6 +125,11 @@ def test_a_passkey_is_enough(site, admin):
     browser, key = aged(admin.browser()), add_passkey(admin)
     asked = browser.submit("/admin/webhooks", HOOK)
     assert press(browser, asked, **key.answer(asked)).status_code == 303
+
+
+def test_without_a_factor_the_password_form_is_its_own_proof(browser):
+    new = dict.fromkeys(("password", "repeat"), "another long password")
+    assert browser.submit("/account/password", new | {"current": PASSWORD}).status_code == 303
 
 
 def test_guesses_are_limited(browser):

@@ -7,6 +7,7 @@ from typing import Any
 from flask import current_app, flash, g, make_response, redirect, request
 from flask_wtf.csrf import CSRFError
 
+from portal.access.actor import Actor
 from portal.base.errors import Conflict, Forbidden, Invalid, RateLimited, TooLarge, Unauthenticated
 from portal.logic.sign_in.redirects import local_path
 from portal.web.forms import confirmation, reauthentication, submissions
@@ -18,8 +19,8 @@ __all__ = ["PAGES", "REFUSALS", "Permission", "form_of", "page"]
 PAGES: list[tuple[str, str, Callable[..., Any], Sequence[str]]] = []
 #: The errors after which a form is shown again, as it was typed.
 REFUSALS = (Conflict, Forbidden, Invalid, RateLimited, TooLarge)
-#: Whether a form needs a recent sign-in, or a function that tells from what was sent.
-Recent = bool | Callable[[], bool]
+#: Whether a form needs a recent sign-in, or a function that tells for the actor and the request.
+Recent = bool | Callable[[Actor], bool]
 
 
 def page(
@@ -39,7 +40,7 @@ def page(
 
     def register(view: View) -> View:
         def act(*actors: Any, **values: Any) -> Any:
-            if recent() if callable(recent) else recent:
+            if recent(*actors) if callable(recent) else recent:
                 reauthentication.require_recent(*actors)
             return view(*actors, **values)
 

@@ -4,6 +4,7 @@ from flask import render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
+from portal.access.sign_in.factors import has_factor
 from portal.access.sign_in.tokens import tokens_of
 from portal.actions.people import accounts
 from portal.actions.sign_in import passwords
@@ -27,7 +28,8 @@ def rename(actor: Actor) -> ResponseReturnValue:
     return redirect_with_success("Your name is saved.", PATH)
 
 
-@form_of(show, "/password")
+# Without a factor, the current password in the form is all the proof that there is.
+@form_of(show, "/password", recent=lambda actor: has_factor(actor.user))
 def change_password(actor: Actor) -> ResponseReturnValue:
     passwords.change_password(
         actor, form_text("current"), new_password(), request.remote_addr, keeps_tokens()

@@ -43,7 +43,7 @@ EDIT = f"{ALL}/<slug>/edit"
 _SECRET_FIELDS = ("hostSecret", "clientKey", "oauthClientSecret", "carried", "carriedHeaders")
 
 
-def _saves_a_secret() -> bool:
+def _saves_a_secret(_actor: Actor) -> bool:
     # A secret header that stays as it is comes back without its value.
     values = [line.partition(":")[2] for line in form_text("secretHeaders").splitlines()]
     values += map(form_text, _SECRET_FIELDS)
