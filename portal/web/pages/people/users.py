@@ -192,6 +192,7 @@ _button(
     "Reset the second factors of {}?",
     "The second factors of {} are removed.",
     "Their password alone then signs in, or adds a new factor. Be sure that they asked for this.",
+    recent=True,
 )
 _button(
     "unlink",
