@@ -14,6 +14,7 @@ from portal.access.permission import refusal
 from portal.access.secrets import BEARER_TOKEN, OAUTH_CLIENT_SECRET
 from portal.access.sharing.access_changes import AccessSnapshot, compare, load_access_snapshot
 from portal.access.sharing.governed_endpoints import governing_ids
+from portal.access.sign_in.factors import RECOVERY_CODE
 from portal.base import jsontext
 from portal.base.database import database, tuples
 from portal.logic.calls.states import WAITING, Status
@@ -22,6 +23,7 @@ from portal.models.approvals import RememberedDestination
 from portal.models.assistants import Assistant
 from portal.models.calls import Call, Conversation
 from portal.models.connections import Connection, Secret, StandingApproval, UserConnection
+from portal.models.factors import Factor
 from portal.models.notifications import PushSubscription, Webhook
 from portal.models.people import ApiToken, Audience, Ownership, Role, Tenant, User, UserRole
 from portal.models.sharing import StoredSecret
@@ -122,6 +124,8 @@ def _kinds(scope: Scope) -> Iterator[tuple[str, str | None, dict[Any, str]]]:
         (Audience, "Audiences that are deleted", Audience.name),
     ):
         yield heading, None, rows(_owned(model, *label), model.id)
+    factors = _owned(Factor, Factor.kind, Factor.name).where(Factor.kind != RECOVERY_CODE)
+    yield "Second factors that are removed", None, rows(factors, Factor.id)
     links = PasswordLink.select(User.name).join(User, on=PasswordLink.user)
     yield "Unused password links that end", None, rows(links, User.id)
     held = _owned(UserRole, Role.name).join_from(UserRole, Role)

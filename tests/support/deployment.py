@@ -21,7 +21,7 @@ def start_nginx(installation, port):
     if not program:
         pytest.skip("nginx is not installed")
     folder, authority = installation.folder, trustme.CA()
-    certificate = authority.issue_cert("127.0.0.1")
+    certificate = authority.issue_cert("127.0.0.1", "localhost")
     certificate.cert_chain_pems[0].write_to_path(folder / "chain.pem")
     certificate.private_key_pem.write_to_path(folder / "key.pem")
     authority.cert_pem.write_to_path(folder / "authority.pem")

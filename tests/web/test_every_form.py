@@ -7,6 +7,7 @@ page has accepted a form: add the row that makes it appear to `fill`, or its val
 """
 
 import io
+import itertools
 import re
 from collections import Counter
 from dataclasses import replace
@@ -19,11 +20,13 @@ from portal.actions.audit import COMMAND_LINE
 from portal.actions.sign_in.passwords import set_password
 from portal.actions.sign_in.setup import setup_link
 from portal.base.database import database, is_postgres, transaction
+from portal.logic.sign_in import codes
 from portal.models.connections import UserConnection
 from portal.models.people import User
 from portal.models.sign_in import SsoIdentity
 from portal.web.forms import confirmation, reauthentication
 from tests.support import asking
+from tests.support.factors import add_app
 from tests.support.html_forms import Page, is_confirmation
 from tests.support.mailbox import Mailbox
 from tests.support.oauth_assistant import OAuthAssistant, connect_assistant
@@ -49,6 +52,8 @@ BY_NAME = {
 }
 #: By route: values that replace the form's own.
 TYPED = {
+    "/account/factors": {"code": "123456"},
+    "/sign-in/factor": {"code": "123456"},
     "/admin/applications": {"scopes": "chat"},
     "/admin/audiences/new": {"users": "invited@example.com"},
     "/admin/connections/_new": {"id": "another"},
@@ -64,8 +69,8 @@ TYPED = {
     "/sign-in": {"email": "host@example.com", "password": PASSWORD},
     "/forgot-password": {"email": "host@example.com"},
 }
-#: Posted by a script, and answered with JSON.
-NOT_FORMS = {"/calls/<call_id>/preview", "/account/reauthenticate"}
+#: Posted by a script.
+NOT_FORMS = {"/sign-in/passkey", "/calls/<call_id>/preview", "/account/reauthenticate"}
 #: It waits for a worker, which would change rows between the two presses.
 NOT_PRESSED = ("step", "discover")
 #: Forms that delete or change access without `confirmed`, and why they need not ask.
@@ -89,7 +94,7 @@ LISTED = """
     connection conversation link parked_call password_link push_subscription remembered_destination
     role secret seen_definition sso_group sso_identity sso_provider standing_approval stored_secret
     tenant tool_read user_role webhook webhook_delivery pending_notice undelivered_call
-    audit_chain directory_user directory_status ownership
+    audit_chain directory_user directory_status factor ownership
 """
 #: Tables whose rows nobody misses: caches, counters and one-time values.
 TRANSIENT = {
@@ -275,6 +280,8 @@ def fill(site, host, serve, provider, push):
     # With an account in two tenants, signing in asks which.
     for each in (host, deputy, site.person(host.email, tenant="rival")):
         set_password(COMMAND_LINE, each.user, PASSWORD)
+    for each in (host, deputy):
+        add_app(each)
     connect_assistant(site, host, ["mcp_mine"])
     push.subscribe(host.browser())
     return host.ok("POST", f"/admin/users/{invited.user.id}/link")["url"]
@@ -291,6 +298,9 @@ def test_every_form_acts_once(site, serve, worker, tmp_path, access_watch, monke
 
     monkeypatch.setattr(confirmation, "Inventory", counted)
     monkeypatch.setattr(reauthentication, "RECENT_SECONDS", 3600)
+    # Any code is the next one of an authenticator app.
+    steps = itertools.count(1)
+    monkeypatch.setattr(codes, "step_of", lambda *_: next(steps))
     walk.crawl(None, setup_link())
     with Mailbox(tmp_path, "smtp") as mailbox, OpenIdProvider() as provider:
         site.configure(**mailbox.settings)

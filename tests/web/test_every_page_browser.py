@@ -40,6 +40,7 @@ NOT_PAGES = {
     "/approvals/count",
     "/tools/connections/<slug>/tools/<alias>",
     # Steps of a sign-in, which lead on to another page.
+    "/sign-in/factor",  # tests/sign_in/test_factors_browser.py checks it.
     "/oauth/callback",
     "/sso/<slug>/callback",
     "/sso/<slug>/finish",

@@ -82,9 +82,8 @@ def add(actor: Actor) -> ResponseReturnValue:
 @form_of(index, "/remove", recent=True)
 def remove(actor: Actor) -> ResponseReturnValue:
     note = "Your other sessions end."
-    with confirmed(actor, "Remove this second factor?", note, own=True) as effects:
+    with confirmed(actor, "Remove this second factor?", note, own=True):
         factor = factors.remove(actor, form_text("factor"))
-        effects["Second factors that are removed"] = [factor.name or factor.kind.capitalize()]
     keep_session(actor)
     return redirect_with_success(f"The {factor.kind} is removed.", PAGE)
 
