@@ -29,6 +29,7 @@ def add_call(person, status="completed", at=None, waited=None, conversation=None
             "tool_alias": "wiki__search",
             "remote_name": "search",
             "proposed_arguments": {},
+            "approval_expires_at": at + 3600 if status == "pending_approval" else None,
             "decided_by": user.email if waited else None,
         }
         call = Call.create(
