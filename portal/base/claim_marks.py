@@ -5,10 +5,10 @@ copy is written only after the commit, so one that is lost or stale never raises
 """
 
 import struct
+import threading
 from contextlib import suppress
 from functools import lru_cache
-
-from redis.client import Pipeline
+from pathlib import Path
 
 from portal.base import queue
 from portal.base.settings import settings
@@ -27,6 +27,7 @@ class MarkCopies:
         self._key = f"portal:claims:{identity}"
         # The latest mark is a file's name, which an old folder copied over this one leaves alone.
         self._folder = settings().data_path / f"claims-{identity}"
+        self._filed, self._filing = (0.0, 0), threading.Lock()
 
     def read(self) -> Marks:
         """The highest marks in memory and in Redis."""
@@ -38,23 +39,33 @@ class MarkCopies:
         # With PostgreSQL, the data folder may be missing or read-only.
         with suppress(OSError):
             self._folder.mkdir(0o700, exist_ok=True)
-            for at, slot in self._in_folder():
+            found = sorted(self._in_folder())
+            for at, slot in found:
                 marks[slot] = max(marks[slot], at)
+            for at, slot in found[:-1]:
+                (self._folder / f"{at}_{slot}").unlink(missing_ok=True)
         return marks
 
     def write(self, marks: dict[int, float]) -> None:
-        def save(redis: Pipeline) -> None:
-            for slot, at in marks.items():
-                redis.setrange(self._key, slot * _TIME.size, _TIME.pack(at))
-
+        commands = []
         for slot, at in marks.items():
             self._memory[slot] = max(self._memory[slot], at)
-        queue.send("save the claim marks", save)
-        latest = max(marks, key=marks.__getitem__)
+            commands.append(("SETRANGE", self._key, slot * _TIME.size, _TIME.pack(at)))
+        queue.send("save the claim marks", commands)
         with suppress(OSError):
-            (self._folder / f"{marks[latest]}_{latest}").touch()
-            for at, slot in sorted(self._in_folder())[:-1]:
-                (self._folder / f"{at}_{slot}").unlink(missing_ok=True)
+            self._file(max((at, slot) for slot, at in marks.items()))
+
+    def _file(self, mark: tuple[float, int]) -> None:
+        """Each process renames a file of its own. `read_all` deletes all but the latest."""
+        with self._filing:
+            if mark < self._filed:
+                return
+            old, new = (f"{self._folder}/{at}_{slot}" for at, slot in (self._filed, mark))
+            try:
+                Path(old).rename(new)
+            except FileNotFoundError:
+                Path(new).touch()
+            self._filed = mark
 
     def refresh(self, stored: Marks) -> None:
         """Bring the copies that were lost up to the database's marks."""
@@ -63,7 +74,7 @@ class MarkCopies:
             self.write(behind)
 
     def _in_redis(self) -> Marks:
-        replies = queue.send("read the claim marks", lambda redis: redis.get(self._key))
+        replies = queue.send("read the claim marks", [("GET", self._key)])
         packed = b"".join(filter(None, replies)).ljust(SLOTS * _TIME.size, b"\0")
         return [at for (at,) in _TIME.iter_unpack(packed)]
 

@@ -1,5 +1,6 @@
 """Holds the credential during one operation, renews it, and redacts it from responses."""
 
+from functools import lru_cache
 from typing import Any
 
 from portal.base import jsontext
@@ -14,14 +15,18 @@ MIN_SECRET_LENGTH_IN_RESULTS = 12
 HIDDEN = "[hidden]"
 
 
+@lru_cache(maxsize=1024)
+def _secrets_in(endpoint: str) -> tuple[list[str], list[str]]:
+    """What to redact in errors, and what in results."""
+    # An opaque part of a URL may be an id that results need, so they lose only a credential that
+    # is named as one, and the path as a whole.
+    echoes = [each for each in echoes_of(endpoint) if len(each) >= MIN_SECRET_LENGTH_IN_RESULTS]
+    return sorted(keys_in(endpoint), key=len, reverse=True), echoes
+
+
 class Credentials:
     def __init__(self, auth: Auth, endpoint: str) -> None:
-        self._url_keys = sorted(keys_in(endpoint), key=len, reverse=True)
-        # An opaque part of a URL may be an id that results need, so they lose only a credential
-        # that is named as one, and the path as a whole.
-        self._url_echoes = [
-            e for e in echoes_of(endpoint) if len(e) >= MIN_SECRET_LENGTH_IN_RESULTS
-        ]
+        self._url_keys, self._url_echoes = _secrets_in(endpoint)
         self._auth = auth
         self._renewals_left = MAX_RENEWALS
         self._secrets: list[str] = []

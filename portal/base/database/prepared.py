@@ -34,6 +34,8 @@ def _plain_type(convert: Converter | None) -> type | None:
 
 def _is_read_as_text(field: Any) -> bool:
     """Most columns are. Both drivers already return them as `str`, so they need no conversion."""
+    if type(field) is peewee.ForeignKeyField:
+        field = field.rel_field
     is_text = isinstance(field, peewee.TextField)
     return is_text and type(field).python_value is peewee.TextField.python_value
 

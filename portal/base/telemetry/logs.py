@@ -1,5 +1,6 @@
 """Logging: one JSON object per line on standard error, with no secrets, arguments or results."""
 
+import json
 import logging
 import os
 import sys
@@ -10,8 +11,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
-
-import simplejson
 
 from portal.base.ids import rfc3339
 from portal.base.settings import settings
@@ -44,7 +43,7 @@ def add_to_context(**ids: str) -> None:
 def _json_line(
     timestamp: float, level: int, logger: str, message: str, fields: Mapping[str, object]
 ) -> str:
-    return simplejson.dumps(
+    return json.dumps(
         {
             "time": rfc3339(timestamp),
             "level": logging.getLevelName(level).lower(),
