@@ -1,6 +1,7 @@
 """Sealing and verifying a million audit entries, on both databases."""
 
 import os
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -9,17 +10,35 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.harness import benchmark_portal
 from portal.base.database import open_database
 from tests.support.installation import Installation
-from tests.support.programs import Postgres
+from tests.support.programs import Postgres, eventually
 
+CALLS = 500
 DETAILS = '{"userId":"000652f0c1a2b3c4d5e6f708192a3b4c5d6e7f","connection":"notes"}'
 
 
 def audit_log():
+    yield _seal_delay()
     yield from _measure("SQLite", "")
     with closing(Postgres(durable=True)) as server:
         yield from _measure("PostgreSQL", server.url(server.new_database()))
+
+
+def _seal_delay():
+    """`tests/calls/test_statement_counts.py` counts a call's statements, with sealing running."""
+    with benchmark_portal() as portal:
+        portal.installation.up()
+        with closing(portal.caller(portal.chat())) as caller:
+            began = time.time()
+            for _ in range(CALLS):
+                caller.call()
+        with closing(sqlite3.connect(portal.installation.folder / "data/portal.db")) as db:
+            eventually(lambda: not db.execute("SELECT 1 FROM audit_entry WHERE seq IS NULL").fetchall())
+            longest = "SELECT MAX(sealed_at - at) FROM audit_entry WHERE at > ?"
+            (seconds,) = db.execute(longest, [began]).fetchone()
+    return f"SQLite, longest wait for a seal during {CALLS} calls", f"{seconds:.1f} s"
 
 
 def _measure(name, url):

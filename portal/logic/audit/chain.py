@@ -42,7 +42,9 @@ class Chain(msgspec.Struct):
         """`entry` is its place, the time of sealing, its id, and then its other columns."""
         message = _encode((previous, backdated, entry))
         mac = hmac.digest(self.key.encode(), message, "sha256")[:16].hex()
-        return str(entry[2])[:_TIME_DIGITS].zfill(_TIME_DIGITS) + mac
+        age = str(entry[2])[:_TIME_DIGITS]
+        # A forged id of other characters could be old to the database, and young as a seal.
+        return ("" if age.strip("0123456789abcdef") else age).zfill(_TIME_DIGITS) + mac
 
     def expired_from(self, seq: int) -> tuple[int, int, str] | None:
         """The run of deleted entries that has this place, or else the next one."""
