@@ -43,6 +43,8 @@ def chain_transaction(tenant_id: str) -> Iterator[None]:
         if is_postgres():
             # Deleting the tenant locks its entries and its chain too, in an order of its own.
             database.execute_sql("SELECT 1 FROM tenant WHERE id = %s FOR KEY SHARE", [tenant_id])
+            # With stale statistics, as after an upgrade, it could sort the log for every batch.
+            database.execute_sql("SET LOCAL enable_sort = off")
         lock(f"audit chain {tenant_id}")
         yield
 
