@@ -35,7 +35,8 @@ def _seal_delay():
             for _ in range(CALLS):
                 caller.call()
         with closing(sqlite3.connect(portal.installation.folder / "data/portal.db")) as db:
-            eventually(lambda: not db.execute("SELECT 1 FROM audit_entry WHERE seq IS NULL").fetchall())
+            unsealed = "SELECT 1 FROM audit_entry WHERE seq IS NULL"
+            eventually(lambda: not db.execute(unsealed).fetchall())
             longest = "SELECT MAX(sealed_at - at) FROM audit_entry WHERE at > ?"
             (seconds,) = db.execute(longest, [began]).fetchone()
     return f"SQLite, longest wait for a seal during {CALLS} calls", f"{seconds:.1f} s"
