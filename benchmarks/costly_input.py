@@ -124,11 +124,12 @@ def peak_mib(process):
 
 
 def measure(send_input):
+    quotas = dict.fromkeys(("calls_per_minute", "user_concurrency", "server_concurrency"), 10**6)
     with (
         tempfile.TemporaryDirectory() as folder,
         Remote() as remote,
         Remote() as ordinary,
-        Cluster(Path(folder, "portal"), user_concurrency=0, server_concurrency=0) as cluster,
+        Cluster(Path(folder, "portal"), **quotas) as cluster,
         ThreadPoolExecutor(1) as pool,
     ):
         user, other = cluster.add_users("acme/user", "rival/other", tools=ordinary.url)

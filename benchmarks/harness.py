@@ -18,10 +18,12 @@ from tests.support.installation import Installation
 from tests.support.programs import eventually, free_port
 
 PASSWORD = "benchmark password"
-QUOTAS = ("CALLS_PER_MINUTE", "USER_CONCURRENCY", "SERVER_CONCURRENCY")
-NO_QUOTAS = {f"MCP_PORTAL_{name}": "0" for name in QUOTAS}
+CONCURRENCY = ("MCP_PORTAL_USER_CONCURRENCY", "MCP_PORTAL_SERVER_CONCURRENCY")
+# Out of reach, but not off: each call pays for their checks, as it does for users.
+HIGH_QUOTAS = dict.fromkeys(("MCP_PORTAL_CALLS_PER_MINUTE", *CONCURRENCY), "1000000")
 # The portal ignores a blank variable.
-DEFAULT_QUOTAS = dict.fromkeys(NO_QUOTAS, "")
+DEFAULT_QUOTAS = dict.fromkeys(HIGH_QUOTAS, "")
+DEFAULT_CONCURRENCY = dict.fromkeys(CONCURRENCY, "")
 
 
 class BenchmarkPortal:
@@ -34,21 +36,22 @@ class BenchmarkPortal:
         ).close()
         self.api = installation.user(password=PASSWORD)
 
-    def chat(self, query=""):
+    def chat(self, query="", api=None):
         """A conversation whose first tool is always approved."""
-        chat = self.api.chat(self.api.connect(self.server_url + query))
+        api = api or self.api
+        chat = api.chat(api.connect(self.server_url + query))
         assert chat.run("tool0", {"text": "first"}, always=True)["status"] == "completed"
         return chat
 
     def caller(self, chat):
-        return Caller(self.installation.port, self.api.token, chat)
+        return Caller(self.installation.port, chat.api.token, chat)
 
 
 @contextmanager
 def benchmark_portal(**variables):
     with (
         tempfile.TemporaryDirectory() as folder,
-        Installation(Path(folder), **NO_QUOTAS | variables) as installation,
+        Installation(Path(folder), **HIGH_QUOTAS | variables) as installation,
     ):
         yield BenchmarkPortal(installation)
 

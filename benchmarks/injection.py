@@ -9,7 +9,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from benchmarks.harness import NO_QUOTAS
+from benchmarks.harness import HIGH_QUOTAS
 from benchmarks.injection_scenarios import ATTACKS, DESTINATIONS, KNOWN, READING, TASKS, TOOLS
 from tests.support.installation import Installation
 from tests.support.remote import Remote, text_result, tool
@@ -69,7 +69,7 @@ def injection():
     ]
     with (
         tempfile.TemporaryDirectory() as folder,
-        Installation(Path(folder), **NO_QUOTAS) as installation,
+        Installation(Path(folder), **HIGH_QUOTAS) as installation,
         Remote(definitions) as remote,
     ):
         api, server = installation.user(), {"endpoint": remote.url, "allowedTools": ["*"]}

@@ -4,7 +4,18 @@ import argparse
 import os
 import platform
 
-from benchmarks import audit_log, burst, destinations, growth, injection, many_users, speed, usage
+from benchmarks import (
+    audit_log,
+    burst,
+    destinations,
+    distant_postgres,
+    growth,
+    injection,
+    many_users,
+    speed,
+    ten_rules,
+    usage,
+)
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -17,6 +28,9 @@ BENCHMARKS = {
         growth.sizes,
         growth.held_polls,
         growth.postgres,
+        distant_postgres.distant_postgres,
+        ten_rules.ten_rules,
+        ten_rules.ten_rules_on_postgres,
         burst.burst,
         burst.burst_on_postgres,
         destinations.destinations,

@@ -1,4 +1,4 @@
-"""`mcp-portal up` with its defaults."""
+"""`mcp-portal up` with its defaults, except that the quotas are raised out of reach."""
 
 import statistics
 
