@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from portal.base.clock import is_due
-from portal.base.database import lock, transaction, tuples
+from portal.base.database import is_postgres, lock, transaction, tuples
 from portal.base.errors import RateLimited
 from portal.models.sign_in import AttemptCount
 
@@ -46,6 +46,12 @@ def _check_limits(allowed: Mapping[str, int], has_ended: Any) -> None:
         raise RateLimited(f"Too many attempts. Try again in {minutes}.", seconds)
 
 
+def _expired(now: float) -> Any:
+    """Leaves out a counter that a submission has locked, or every sign-in would wait for it."""
+    expired = AttemptCount.select(AttemptCount.id).where(AttemptCount.expires_at <= now)
+    return expired.for_update("FOR UPDATE SKIP LOCKED") if is_postgres() else expired  # type: ignore[arg-type]
+
+
 def count_attempt(limits: Limits, window_seconds: float = WINDOW_SECONDS, amount: int = 1) -> None:
     """Count an attempt, or raise RateLimited.
 
@@ -59,7 +65,7 @@ def count_attempt(limits: Limits, window_seconds: float = WINDOW_SECONDS, amount
     with transaction():
         lock("attempts")
         _check_limits(allowed, has_ended)
-        AttemptCount.delete().where((AttemptCount.expires_at <= now) | has_ended).execute()
+        AttemptCount.delete().where(AttemptCount.id.in_(_expired(now)) | has_ended).execute()
         new_rows = [
             {"id": key, "count": amount, "expires_at": now + window_seconds} for key in allowed
         ]

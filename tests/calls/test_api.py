@@ -6,9 +6,12 @@ from decimal import Decimal
 
 import pytest
 
+from portal.actions.rate_limits import count_attempt
+from portal.base.database import transaction
 from portal.models.audit import AuditEntry
 from portal.models.calls import Call, CallEvent, Media
 from portal.models.sign_in import AttemptCount
+from tests.support.people import race
 from tests.support.programs import eventually
 from tests.support.remote import VERSIONS, text_result, tool
 
@@ -270,3 +273,13 @@ def test_deleting_a_conversation_does_not_reset_the_rate_limit(site, owner, chat
     AttemptCount.update(expires_at=time.time()).execute()
     assert other.post().status == 201
     assert AttemptCount.get().count == 1
+
+
+def test_a_submission_that_renews_its_counter_holds_up_no_sign_in(chat, on_postgres):
+    if not on_postgres:
+        return  # SQLite has one writer at a time.
+    chat.submit()
+    AttemptCount.update(expires_at=0).execute()
+    with ThreadPoolExecutor(1) as pool, transaction():
+        assert AttemptCount.update(expires_at=time.time() + 60).execute()
+        assert pool.submit(race, lambda: count_attempt({"someone": 1})).result(5) == ["ok"]
