@@ -10,7 +10,7 @@ from peewee import SQL, fn
 
 from portal.access.assistants.calls import undelivered_calls, undelivered_query, undelivered_read
 from portal.actions.assistants.held_requests import HeldRequest, HolderPing, is_held_here
-from portal.base.database import UNAVAILABLE, after_commit, release, transaction
+from portal.base.database import UNAVAILABLE, after_commit, is_postgres, release, transaction
 from portal.base.database.prepared import Insert, Prepared, param
 from portal.base.errors import Conflict
 from portal.models.assistants import UndeliveredCall
@@ -64,9 +64,9 @@ def add(call: Call, held: HeldRequest, seen_seq: int) -> None:
 
     Most requests have no company, and need not wait for the lock to look at their client. The
     transaction then only requires that nothing like this call has come since `seen_seq`, the
-    conversation's last event when it was read.
+    conversation's last event when it was read. On SQLite the lock is held already.
     """
-    if held.has_company:
+    if held.has_company or not is_postgres():
         _check_equal_calls(held)
     else:
         _, values = undelivered_read(held.key)

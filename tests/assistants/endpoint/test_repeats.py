@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from portal.actions.assistants import held_requests, undelivered
+from portal.actions.assistants import submit as assistant_submit
 from portal.logic.assistants.repeats import listed_arguments
 from portal.models.assistants import UndeliveredCall
 from portal.models.calls import Call
@@ -176,6 +177,48 @@ def test_a_request_that_its_repeat_overtook_makes_no_call(live, assistant, allow
     assert text_of(assistant.call("wiki__echo", HELLO)) == "hello"
     stalled.go.set()
     assert stalled.over.wait(30) and Call.select().count() == before + 1
+
+
+def test_a_request_that_is_overtaken_just_before_its_commit_makes_no_call(
+    live, assistant, allowed, stalled, on_postgres, monkeypatch
+):
+    """It has seen its client, and its repeat's outcome is delivered before it takes any lock."""
+    if not on_postgres:
+        return  # On SQLite it has the lock by then.
+    reached, go, insert = threading.Event(), threading.Event(), undelivered._insert
+
+    def insert_late(**row):
+        if not reached.is_set():
+            reached.set()
+            go.wait(30)
+        insert(**row)
+
+    monkeypatch.setattr(undelivered, "_insert", insert_late)
+    stalled.go.set()
+    before = Call.select().count()
+    first = assistant.begin_call(live, "wiki__echo", HELLO)
+    assert reached.wait(30)
+    first.close()
+    assert text_of(assistant.call("wiki__echo", HELLO)) == "hello"
+    eventually(lambda: not holders())
+    go.set()
+    assert stalled.over.wait(30) and Call.select().count() == before + 1
+
+
+def test_another_call_to_the_tool_costs_no_second_try_on_sqlite(
+    live, assistant, allowed, on_postgres, monkeypatch
+):
+    tries, create = [], assistant_submit.create_call
+
+    def create_after_another(actor, conversation, target, arguments, **more):
+        tries.append(arguments["text"])
+        if len(tries) == 1:
+            assistant.call("wiki__echo", {"text": "other"})
+        return create(actor, conversation, target, arguments, **more)
+
+    monkeypatch.setattr(assistant_submit, "create_call", create_after_another)
+    assert text_of(result_from(assistant.begin_call(live, "wiki__echo", HELLO))) == "hello"
+    assert tries.count("hello") == (2 if on_postgres else 1) and len(allowed.ran) == 2
 
 
 def test_a_repeat_joins_a_call_that_was_stored_after_it_looked(
