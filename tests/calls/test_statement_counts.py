@@ -4,9 +4,10 @@ import threading
 
 import psycopg
 import pytest
+from psycopg.adapt import PyFormat, Transformer
 
 from portal.actions.calls import submit_limits
-from portal.base.database import backends
+from portal.base.database import backends, database
 from portal.base.database.pipeline import Pipeline
 from portal.models.people import Tenant
 from portal.web.mcp import context
@@ -90,3 +91,40 @@ def test_a_call_that_needs_no_approval(
     for trip in usual if on_postgres else ():
         takes_lock = any("_lock" in sql or sql.startswith(("INSERT", "UPDATE")) for sql in trip)
         assert trip[-1] == "COMMIT" or not takes_lock, listing
+
+
+def generic_plan(statement):
+    """What PostgreSQL keeps for a prepared statement, however its tables grow, until an ANALYZE."""
+    connection, params = database.connection(), statement.params
+    transformer = Transformer(connection)
+    transformer.dump_sequence(params, [PyFormat.AUTO] * len(params))
+    connection.execute("SET plan_cache_mode = force_generic_plan")
+    connection.pgconn.prepare(b"explained", statement.sql.numbered, transformer.types)
+    rows = connection.execute(f"EXPLAIN EXECUTE explained({', '.join(['NULL'] * len(params))})")
+    connection.execute("DEALLOCATE explained; RESET plan_cache_mode")
+    return [line for (line,) in rows]
+
+
+def test_no_plan_made_for_a_new_database_reads_every_call_or_a_whole_total(
+    site, owner, serve, worker, on_postgres, monkeypatch
+):
+    if not on_postgres:
+        return  # SQLite's plans do not depend on the size of a table.
+    Tenant.update(assistants_enabled=True).execute()
+    rule = {"tools": ["echo"], "over": {"max": 1000, "seconds": 60}, "then": "deny"}
+    site.share(serve([tool("echo")]).url, toolsWithoutApproval=["echo"], rules=[rule])
+    chat, sent, run = owner.chat("mcp_shared"), {}, Pipeline.run
+
+    def note(self, batch):
+        sent.update({each.sql: each for each in batch if 'call"' in each.sql})
+        run(self, batch)
+
+    monkeypatch.setattr(Pipeline, "run", note)
+    assert chat.submit(key="first")["status"] == "completed"
+    assert not Assistant(owner).call(chat.alias("echo")).get("isError")
+    assert len(sent) > 10
+    for statement in list(sent.values()):
+        for line in generic_plan(statement):
+            assert "Seq Scan on call " not in line, statement.sql
+            if "Index Cond" in line and "total_id" in line:
+                assert "call_id" in line or "expires_at <=" in line, statement.sql

@@ -25,9 +25,7 @@ from portal.models.calls import Call
 _MAY_HAVE_RUN = (Status.RUNNING, Status.COMPLETED, Status.UNCERTAIN, Status.ACKNOWLEDGED)
 _BEFORE = Prepared(
     lambda: CountedCall.select(CountedCall.total_before).where(
-        CountedCall.call_id == param("call"),
-        CountedCall.total == param("total"),
-        CountedCall.expires_at > param("now"),
+        is_calls_part(), CountedCall.expires_at > param("now")
     )
 )
 _ARGUMENTS = Prepared(
@@ -63,6 +61,12 @@ class Part(NamedTuple):
     connection_id: str
     remote_name: str
     amount: Fraction
+
+
+def is_calls_part() -> Any:
+    """The condition for the row of one `call` in one `total`."""
+    # An expression, or PostgreSQL may prefer the index on the total and read all of its calls.
+    return (CountedCall.call_id == param("call")) & (CountedCall.total.concat("") == param("total"))
 
 
 def current_version() -> Any:

@@ -38,11 +38,11 @@ def _awaits_person() -> Any:
 
 def undelivered_query() -> Any:
     """Its parameters are those of `undelivered_read`."""
-    return (
-        UndeliveredCall.select(UndeliveredCall.call, UndeliveredCall.holder, _awaits_person())
-        .join(Call)
-        .where(UndeliveredCall.request_key == param("key"), is_joinable(param("since")))
-    )
+    # A join that PostgreSQL planned while there were few calls would go on reading them all.
+    call = Call.select(_awaits_person()).where(Call.id == UndeliveredCall.call)
+    rows = UndeliveredCall.select(UndeliveredCall.call, UndeliveredCall.holder, call.alias("waits"))
+    joinable = call.select(is_joinable(param("since")))
+    return rows.where(UndeliveredCall.request_key == param("key"), joinable)
 
 
 _UNDELIVERED = Prepared(undelivered_query)

@@ -13,7 +13,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from peewee import SQL, fn
 
-from portal.access.approvals.totals import Part, current_version, missed_by, version_params
+from portal.access.approvals.totals import (
+    Part,
+    current_version,
+    is_calls_part,
+    missed_by,
+    version_params,
+)
 from portal.actions.access_versions import AccessChanged
 from portal.base.database import tuples
 from portal.base.database.prepared import Insert, Prepared, param
@@ -42,7 +48,7 @@ _KEEP = Prepared(
 )
 _RESTART = Prepared(
     lambda: CountedCall.update(counted_at=param("now"), expires_at=param("expires_at")).where(
-        CountedCall.total == param("total"), CountedCall.call_id == param("call")
+        is_calls_part()
     )
 )
 _REMOVE_EXPIRED = Prepared(
@@ -58,7 +64,7 @@ def _lock_query() -> Any:
     """Creates the row or locks it."""
     new = {"id": param("total"), "tenant": param("tenant"), "argument": param("argument")}
     counted = CountedCall.select(SQL("1"))
-    is_own = (CountedCall.total == param("total")) & (CountedCall.call_id == param("call"))
+    own = counted.where(is_calls_part(), CountedCall.expires_at > param("now"))
     return (
         RunningTotal.insert(**new, amount="0", expires_at=0)
         .on_conflict(conflict_target=[RunningTotal.id], preserve=[RunningTotal.argument])
@@ -67,7 +73,7 @@ def _lock_query() -> Any:
             RunningTotal.version,
             current_version().alias("current"),
             fn.EXISTS(counted.where(_is_expired())).alias("any_expired"),
-            fn.EXISTS(counted.where(is_own, CountedCall.expires_at > param("now"))).alias("own"),
+            fn.EXISTS(own).alias("own"),
         )
     )
 
