@@ -1,12 +1,14 @@
 """A deferred write behaves like any other in its transaction, on both databases."""
 
+import time
 from contextlib import nullcontext
 
 import peewee
 import pytest
 
-from portal.base.database import after_commit, lock, transaction
+from portal.base.database import DatabaseUnavailable, after_commit, database, lock, transaction
 from portal.base.database.backends import MAX_DEFERRED
+from portal.base.database.pipeline import Pipeline
 from portal.base.database.prepared import Insert, Prepared, Select, param, read_ahead
 from portal.models.people import Role, Tenant
 
@@ -126,3 +128,26 @@ def test_what_was_read_ahead_is_used_once_and_never_after_a_transaction(on_postg
     with read_ahead(by_slug.read(slug="first")):
         Tenant.update(name="Again").execute()
     assert by_slug.first(slug="first").name == "Again"
+
+
+@pytest.mark.parametrize("sizes", [[20_000], [3000] * 4], ids=["large", "many"])
+def test_a_process_that_freezes_while_it_sends_loses_its_locks(on_postgres, monkeypatch, sizes):
+    if not on_postgres:
+        return  # SQLite has no server to end a transaction.
+    send = Pipeline._send
+
+    def send_and_freeze(self, encoded, *more):
+        was_parsed = send(self, encoded, *more)
+        if "last" in encoded.statement.params:
+            time.sleep(1.5)
+        return was_parsed
+
+    database.execute_sql("SET idle_in_transaction_session_timeout = '700ms'")
+    monkeypatch.setattr(Pipeline, "_send", send_and_freeze)
+    with pytest.raises(DatabaseUnavailable), transaction(pipelined=True):
+        lock("tenants")
+        for number, size in enumerate(sizes[1:]):
+            add_tenant(slug=f"earlier{number}", name="x" * size)
+        add_tenant(slug="last", name="x" * sizes[0])
+    database.obj.close()
+    assert slugs() == set()
