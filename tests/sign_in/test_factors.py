@@ -224,6 +224,16 @@ def test_the_last_factor_stays_while_one_is_required(site, owner):
     assert signed_in_as(browser) is None
 
 
+def test_a_second_click_on_a_removal_does_not_sign_out(site, owner):
+    add_passkey(owner)
+    browser, impatient = owner.browser(), site.browser()
+    form = {"factor": Factor.get().id, "form_id": "1"}
+    asked = browser.submit(f"{PAGE}/remove", form, confirm=False)
+    impatient.set_cookie("portal", browser.get_cookie("portal").value)
+    assert [each.answer(asked).location for each in (browser, impatient)] == [PAGE, PAGE]
+    assert signed_in_as(impatient) and len(audited("user.factor_removed")) == 1
+
+
 def test_no_one_removes_anothers_factor_from_their_own_page(owner, admin):
     add_app(owner)
     reply = admin.browser().submit(f"{PAGE}/remove", {"factor": Factor.get().id})

@@ -1,6 +1,7 @@
 """Declaring a page, and the forms that it holds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
@@ -51,7 +52,7 @@ def page(
             try:
                 actors = () if public else (check_permission(session_actor(), permission),)
             except (Unauthenticated, Forbidden):
-                if is_form and (response := submissions.earlier_redirect()):
+                if is_form and (response := _earlier_redirect()):
                     return response
                 raise
             if is_form and current_app.config["WTF_CSRF_ENABLED"]:
@@ -80,10 +81,21 @@ def page(
     return register
 
 
+def _restore_form() -> None:
+    reauthentication.restore_form()
+    confirmation.restore_form()
+
+
+def _earlier_redirect() -> Any:
+    """A receipt is for the form as its view got it, and not for the page that carried it."""
+    with suppress(Invalid):
+        _restore_form()
+    return submissions.earlier_redirect()
+
+
 def _answer_form(act: Callable[[], Any]) -> Any:
     try:
-        reauthentication.restore_form()
-        confirmation.restore_form()
+        _restore_form()
         return submissions.act_once(act)
     except confirmation.Unconfirmed as asked:
         return confirmation.ask(asked)
