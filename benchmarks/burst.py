@@ -44,10 +44,12 @@ def _measure(database, **variables):
             return caller.call(), timed(open_page)
 
         usual = [one_round() for _ in range(USUAL_ROUNDS)]
-        sending, during = pool.submit(timed, lambda: _send(installation.port, requests_at_once)), []
+        began, during = time.perf_counter(), []
+        sending = pool.submit(_send, installation.port, requests_at_once)
         while not sending.done():
             during.append(one_round())
-        yield f"{database}: {CALLS} calls to /mcp at once", f"{sending.result():.1f} s"
+        outcome = f"{sending.result()} gave their result, in {time.perf_counter() - began:.1f} s"
+        yield f"{database}: {CALLS} calls to /mcp at once", outcome
         for column, name in enumerate(("calls", "Tools page")):
             before = statistics.median(each[column] for each in usual)
             times = [each[column] / before for each in during]
@@ -82,14 +84,14 @@ def _tool_calls(assistant, alias):
 
 
 def _send(port, encoded):
-    """From one thread, so that this process takes little from the timings."""
+    """Gives how many came back. From one thread, so that it takes little from the timings."""
     with ExitStack() as stack:
-        sockets = {}
+        sockets, answered = {}, 0
         for text, request in encoded.items():
             sockets[text] = stack.enter_context(socket.create_connection(("127.0.0.1", port), 60))
             sockets[text].sendall(request)
         for text, connection in sockets.items():
             reply = HTTPResponse(connection)
             reply.begin()
-            body = reply.read().decode()
-            assert text in body, (reply.status, body)
+            answered += text in reply.read().decode()
+    return answered
