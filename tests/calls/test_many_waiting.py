@@ -117,6 +117,28 @@ def statements_of(monkeypatch):
     return count
 
 
+@pytest.mark.parametrize("cancel", [True, False])
+def test_a_pause_takes_the_same_statements_for_any_number(crowd, worker, statements_of, cancel):
+    few, many = crowd("few", 2), crowd("many", 60)
+    worker.stop()
+
+    def pause_and_resume(each):
+        each.admin.ok("POST", "/admin/pause", {"reason": "Why"})
+        assert set(each.count(Call.pause_reason)) == {"Why"}
+        resumed = each.admin.ok("POST", "/admin/resume", {"cancelHeld": cancel})
+        assert resumed["cancelled"] == each.count(Call.status)["cancelled"]
+
+    assert statements_of(pause_and_resume, few) >= statements_of(pause_and_resume, many)
+    assert many.count(Call.status) == {"cancelled" if cancel else "pending_approval": 60}
+    assert (None in many.count(Call.approval_expires_at)) == cancel
+    logged = AuditEntry.select().where(AuditEntry.action == "call.cancelled")
+    by_admin = logged.where(AuditEntry.actor_id == many.admin.user.id)
+    assert (by_admin.count(), logged.count()) == (60 * cancel, 62 * cancel)
+    for each in Conversation.select():
+        calls = Call.select().where(Call.conversation == each.id).count()
+        assert (each.last_seq, each.pending_count) == (3 * calls, 0 if cancel else calls)
+
+
 KEEPING = (
     lambda crowd: crowd.rename_role("Staff", "Employees"),
     lambda crowd: crowd.rename_role("Finance", "Accounts"),

@@ -93,9 +93,7 @@ def outdated_holds(*conditions: Any) -> Iterator[tuple[Call, str | None]]:
     for connection_id, name, stored, can_be_held, *texts in tuples(kinds):
         in_force = [jsontext.loads(text) for text in texts if text and can_be_held]
         if (reason := reason_for(name, *in_force)) != stored:
-            calls = open_calls.select(
-                Call.id, Call.tenant_id, Call.conversation, Call.status
-            ).where(
+            calls = open_calls.select(Call.id, Call.conversation).where(
                 Call.connection_id == connection_id,
                 Call.remote_name == name,
                 Call.pause_reason == stored,

@@ -6,26 +6,22 @@ afterwards, and a timer corrects any that a race or a crash has left out of date
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from peewee import fn
-
 from portal.access.actor import Actor
 from portal.access.calls.pauses import CAN_BE_HELD, Pausable, access_pausable, outdated_holds
+from portal.access.notifications.recipients import calls_without_content
 from portal.actions import audit, batches
 from portal.actions.access_versions import raise_access_version
 from portal.actions.approvals.decisions import try_cancel
-from portal.actions.calls.transitions import CALL_JOB, StatusConflict, add_event
+from portal.actions.calls.batch_changes import change_all, set_holds
 from portal.actions.people.authorization import admin_transaction
-from portal.base import jsontext, queue
-from portal.base.database import transaction
+from portal.base import jsontext
 from portal.base.errors import StaleRevision
 from portal.base.jsontext import JsonObject
-from portal.base.settings import settings
 from portal.logic.calls.pauses import ALL_TOOLS
-from portal.logic.calls.states import Status
+from portal.logic.calls.states import WAITING, Status
 from portal.logic.json_schemas import Checker, invalid_field, list_of, record, text
 from portal.models.calls import Call
 
@@ -58,7 +54,7 @@ def resume(actor: Actor, scope: Pausable, cancel_held: bool = False) -> int:
     if not scope.pause:
         return 0
     held = scope.covered(Call.id) if cancel_held else []
-    cancelled = sum(_cancel(actor, each.id) for batch in batches.batches(held) for each in batch)
+    cancelled = sum(_cancel_all(actor, ids) for ids in batches.batches(each.id for each in held))
     with admin_transaction(actor, actor.tenant.id):
         current = access_pausable(actor, scope.connection.slug if scope.connection else None)
         if current.pause not in ({}, scope.pause):
@@ -81,6 +77,13 @@ def _save(actor: Actor, scope: Pausable, action: str, **details: Any) -> None:
     audit.record(actor.tenant.id, actor, action, scope.row.slug, scope.row.id, of=kind, **details)
 
 
+def _cancel_all(actor: Actor, ids: list[str]) -> int:
+    waiting = [call for call in calls_without_content(ids).values() if call.status in WAITING]
+    changes = [(call, {"status": str(Status.CANCELLED)}) for call in waiting]
+    done = {call.id for call in waiting} - change_all(actor.tenant.id, changes, actor)
+    return len(done) + sum(_cancel(actor, each) for each in ids if each not in done)
+
+
 def _cancel(actor: Actor, call_id: str) -> bool:
     while call := Call.get_or_none(Call.id == call_id, CAN_BE_HELD):
         if try_cancel(call, actor):
@@ -95,20 +98,5 @@ def _update_first_holds(actor: Actor) -> None:
 
 def update_holds(outdated: Iterable[tuple[Call, str | None]]) -> None:
     for batch in batches.batches(outdated):
-        for call, reason in batch:
-            with suppress(StatusConflict), transaction():
-                _set_hold(call, reason)
-
-
-def _set_hold(call: Call, reason: str | None) -> None:
-    add_event(call)
-    fields: JsonObject = {"pause_reason": reason, "updated_at": time.time()}
-    if call.status == Status.PENDING_APPROVAL and not reason:
-        fields["approval_expires_at"] = time.time() + settings().approval_timeout
-    differs = fn.COALESCE(Call.pause_reason, "") != (reason or "")
-    update = Call.update(fields).where(Call.id == call.id, Call.status == call.status, differs)
-    if not update.execute():
-        raise StatusConflict
-    if call.status == Status.QUEUED and not reason:
-        queue.enqueue(queue.QueueName.CALLS, CALL_JOB, call.id)
-    queue.wake(call.id, call.conversation_id, call.tenant_id)
+        for reason in {reason for _, reason in batch}:
+            set_holds([call for call, wanted in batch if wanted == reason], reason)
