@@ -13,6 +13,7 @@ from portal.actions.people import roles
 from portal.models.audit import AuditEntry
 from portal.models.calls import Call, ParkedCall
 from portal.models.people import Tenant
+from portal.models.sharing import SourceProblem
 from tests.support import asking
 from tests.support.asking import read
 from tests.support.assistant import TASKS, Assistant, about, text_of
@@ -120,6 +121,51 @@ def test_a_pause_outlasts_a_change_to_the_connections_file(admin, remote):
     admin.ok("POST", f"{SHARED}/pause", WHY)
     load("Renamed", revision=2)
     assert [each["connection"] for each in admin.ok("GET", "/admin/pauses")["pauses"]] == ["shared"]
+
+
+@pytest.mark.parametrize("text", [None, "", '{"servers": [', '{"servers": [{"id": "shared"}]}'])
+def test_a_pause_outlasts_a_missing_or_broken_file(admin, owner, remote, text):
+    given = {"id": "shared", "endpoint": remote.url, "allowedTools": ["*"]}
+    path = write_file(given)
+    eventually(lambda: admin.send("GET", SHARED).status == 200)
+    chat = owner.chat("mcp_shared")
+    chat.tools()
+    admin.ok("POST", f"{SHARED}/pause", WHY)
+    path.unlink() if text is None else path.write_text(text)
+    eventually(lambda: SourceProblem.select().exists())
+    write_file(given)
+    eventually(lambda: not SourceProblem.select().exists())
+    assert chat.post().refusal == (409, "paused")
+
+
+def test_explain_access_names_the_pause(admin, owner, chat):
+    def explained(tool=""):
+        query = {"email": owner.email, "connection": "shared", "tool": tool}
+        return admin.browser().get("/admin/explain", query_string=query).text
+
+    chat.tools()
+    admin.ok("POST", f"{SHARED}/pause", WHY | {"tools": ["delete_*"]})
+    assert ESCAPED in explained("delete_all") and "Open the pauses" in explained("delete_all")
+    assert ESCAPED not in explained("echo") + explained()
+    admin.ok("POST", "/admin/pause", WHY)
+    assert ESCAPED in explained("echo") and ESCAPED in explained()
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_a_further_request_is_not_sent_and_an_earlier_round_is_not_denied(admin, owner, serve, ran):
+    remote = serve() if ran else serve(version=LEGACY)
+
+    def pause_and_ask_again(request):
+        admin.ok("POST", "/admin/pause", WHY)
+        if ran:
+            return request.result({"resultType": "input_required", "requestState": "half"})
+        return request.reply(404)  # the session has expired
+
+    remote.on["tools/call"] = pause_and_ask_again
+    call = asking.ended(owner, approved(owner.chat(owner.connect(remote.url))))
+    assert (call["status"], call["error"]["code"]) == ("uncertain" if ran else "failed", "paused")
+    assert WHY["reason"] in call["error"]["message"]
+    assert [each.method for each in remote.received].count("tools/call") == 1
 
 
 def test_a_held_call_neither_expires_nor_times_out(site, admin, owner, chat, worker):

@@ -29,6 +29,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.approvals.approvers import NO_SECOND_PERSON, Approvers
 from portal.logic.approvals.argument_rules.decision import Decision
 from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY
+from portal.logic.calls import pauses
 from portal.logic.connections.spec import USER_MODES
 from portal.logic.connections.states import FAILING, ConnectionStatus
 from portal.logic.name_matching import did_you_mean
@@ -100,7 +101,7 @@ def _explain_connection(
     # Whether a call needs the second person may depend on its tool.
     always_asks = not (spec.exempt_tools or spec.rule_allowed or spec.approval == "never")
     approvers = spec.decision_without_rules.approvers if always_asks else NO_SECOND_PERSON
-    obstacle = _obstacle(person, user_connection, approvers)
+    obstacle = _obstacle(person, user_connection, approvers, pauses.ALL_TOOLS)
     return Explanation(
         connection, None, checks, None, obstacle.reason if obstacle else None, obstacle
     )
@@ -216,7 +217,7 @@ def _explain_tool(person: Actor, target: Target, arguments: JsonObject | None) -
         reason += f" Arguments or earlier results can change that, by these rules: {numbers}."
     approval = None if decision.then == DENY else (kind, reason)
     approvers = decision.approvers if kind == "second_person" else NO_SECOND_PERSON
-    obstacle = _obstacle(person, target.user_connection, approvers)
+    obstacle = _obstacle(person, target.user_connection, approvers, tool.remote_name)
     note = obstacle.reason if obstacle else _remaining_step(target)
     return Explanation(connection, name, checks, approval, note, obstacle, _CHANGED in reason)
 
@@ -264,12 +265,16 @@ def _remaining_step(target: Target) -> str | None:
     return None
 
 
-def _obstacle(person: Actor, user_connection: UserConnection, approvers: Approvers) -> Check | None:
+def _obstacle(
+    person: Actor, user_connection: UserConnection, approvers: Approvers, remote_name: str
+) -> Check | None:
     """What keeps a permitted call from running.
 
     It quotes no server: a user's own may say what administrators must not see.
     """
     connection = user_connection.connection
+    if why := pauses.reason_for(remote_name, connection.pause, person.tenant.pause):
+        return Check(pauses.PAUSED, False, f"An administrator has paused it: {why}")
     for reference, destination in named_secrets(connection.spec.document):
         with suppress(CredentialStoreFailed, Misconfigured):
             if look_up_secret(person.tenant, connection, reference, destination):

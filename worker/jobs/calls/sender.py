@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from portal.access.calls.lookup import load_call
-from portal.access.calls.send_permission import SendDenied, authorize_resend
+from portal.access.calls.send_permission import Paused, SendDenied, authorize_resend
 from portal.actions.calls import parking, running
 from portal.actions.calls.transitions import StatusConflict
 from portal.actions.connections.call_health import clear_call_failure, record_call_failure
@@ -147,9 +147,8 @@ class Sender:
                 authorize_resend(self._call)
             except SendDenied as error:
                 # The error's own message says to submit again, but an earlier round may have run.
-                message = (
-                    "The server asked for the call again, and by then it was no longer allowed."
-                )
+                why = error.message if isinstance(error, Paused) else "It was no longer allowed."
+                message = f"The server asked for the call again, and it was not sent again. {why}"
                 raise RemoteError(error.code, message, False) from None
         elif self._prepared.permit.has_expired:
             message = "Its token or approval expired before the request could go out."

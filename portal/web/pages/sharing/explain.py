@@ -27,6 +27,7 @@ _TENANT_PAGES = {
     "blocked_hosts": ("Open the personal hosts", "/admin/personal-hosts"),
     GOVERNED: ("Open the shared connections", "/admin/connections"),
     "tenant_rules": ("Open the tenant-wide rules", "/admin/rules"),
+    "paused": ("Open the pauses", "/admin/pauses"),
     "secret": ("Open the secrets", "/admin/secrets"),
     "approvers": ("Open the roles", "/admin/roles"),
 }
