@@ -9,15 +9,20 @@ from portal.access.calls.send_permission import SendDenied, authorize_send
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.notifications import notices
 from portal.actions.people.merge import merge_accounts
+from portal.actions.people.service_accounts import issue_token
 from portal.actions.sign_in.password_links import invite_everyone
 from portal.actions.sign_in.tokens import create_token
+from portal.models.calls import Call
 from portal.models.notifications import Delivery
 from portal.models.people import ApiToken, User
+from portal.models.sign_in import PasswordLink
+from portal.web.pages.notifications.password_mail import FORGOT_PATH
 from tests.support import asking
 from tests.support.api import Api
 from tests.support.assistant import Assistant
 from tests.support.html_forms import effects_in
-from tests.support.oauth_assistant import switch_on
+from tests.support.oauth_assistant import OAuthAssistant, switch_on
+from tests.support.people import sign_in, signed_in_as
 from tests.support.remote import tool
 from tests.support.scim import Directory, members, op
 
@@ -210,6 +215,58 @@ def test_ownership_opens_no_result_that_is_closed_to_the_owner(site, remote, acc
     site.share(remote.url, allowedUsers=[ADDRESS, owner.email])
     assert "salaries" in browser.get(f"/calls/{call['id']}").text
     assert browser.get(media).status_code == 200
+
+
+def test_such_an_owner_gets_questions_but_nothing_that_quotes_the_result(
+    site, remote, account, owner
+):
+    site.share(asking.asks_in_rounds(remote).url, allowedUsers=[ADDRESS], elicitation=True)
+    chat = account.chat()
+    owner.decide(call := chat.submit(), "approve")
+    question = asking.question_of(owner, call)
+    progress = {"progress": 1, "total": None, "message": "salaries"}
+    Call.update(progress=progress, warnings=["salaries"]).execute()
+    assert "salaries" in str(asking.read(chat.api, call))
+    seen = [asking.read(owner, call), owner.ok("GET", "/questions")]
+    answer = {"questionId": question["id"], "action": "accept", "content": {"sure": True}}
+    seen += [owner.ok("POST", f"/calls/{call['id']}/answer", answer)]
+    assert "salaries" not in str(seen)
+    assert asking.ended(owner, call)["status"] == "completed"
+
+
+def test_the_overview_warns_of_a_token_until_it_is_replaced(site, admin, account):
+    def is_warned():
+        return account.path in admin.browser().get("/admin").text
+
+    site.share("https://example.com/mcp")
+    account.token("mcp_shared")
+    assert not is_warned()
+    account.token("shared__echo", expiresIn=13 * DAY)
+    assert is_warned()
+    (ending,) = [each for each in account.read()["tokens"] if each["tools"] == ["shared__echo"]]
+    admin.ok("POST", f"{account.path}/tokens/{ending['id']}/replace", {})
+    assert not is_warned()
+
+
+def test_it_gets_no_password_link_session_or_grant(site, admin, account):
+    site.configure(**MAIL)
+    switch_on(site)
+    browser, user = site.browser(), User.get_by_id(account.id)
+    browser.submit(FORGOT_PATH, {"email": ADDRESS})
+    assert admin.browser().submit(f"/admin/users/{account.id}/mail-link").status_code == 404
+    assert not (PasswordLink.select().exists() or Delivery.select().exists())
+    sign_in(browser, ADDRESS)
+    assert signed_in_as(browser) is None
+
+    site.share("https://example.com/mcp")
+    secret, _ = issue_token(COMMAND_LINE, user, "Agent", ["mcp_shared"])
+    consent, headers = (
+        OAuthAssistant(site).authorization_path(),
+        {"Authorization": f"Bearer {secret}"},
+    )
+    assert browser.get(consent, headers=headers).location.startswith("/sign-in")
+    asked = browser.submit(consent, {"decision": "allow"}, headers=headers)
+    assert asked.location.startswith("/sign-in")
 
 
 def test_no_owner_is_ever_the_second_person(site, remote, admin, worker):

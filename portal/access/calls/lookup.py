@@ -50,7 +50,7 @@ def access_own_call(actor: Actor, call_id: str) -> Call:
     call = load_call(call_id)
     if call is None or not (actor.decides_for(call.user_id) and is_within_token(actor, call)):
         raise no_such_call()
-    return _as_own(actor, call)
+    return as_own(actor, call)
 
 
 def is_within_token(actor: Actor, call: Call) -> bool:
@@ -70,9 +70,10 @@ def may_read_result(actor: Actor, call: Call) -> bool:
     )
 
 
-def _as_own(actor: Actor, call: Call) -> Call:
-    if call.result_size and not may_read_result(actor, call):
-        call.result = None
+def as_own(actor: Actor, call: Call) -> Call:
+    """Progress and warnings can quote the result. Questions and errors are needed to decide."""
+    if not may_read_result(actor, call):
+        call.result = call.progress = call.warnings = None
     return call
 
 
@@ -82,7 +83,7 @@ def access_call(actor: Actor, call_id: str) -> Call:
     if call is None or call.tenant_id != actor.tenant.id:
         raise no_such_call()
     if actor.decides_for(call.user_id) and is_within_token(actor, call):
-        return _as_own(actor, call)
+        return as_own(actor, call)
     if not (Scope.APPROVE in actor.scopes and _is_second_person(actor, call)):
         raise no_such_call()
     return without_outcome(call)
@@ -172,7 +173,8 @@ def awaiting_answer(
     actor: Actor, cursor: str | None = None, limit: int = DEFAULT_LIMIT
 ) -> Page[Call]:
     """The user's calls that have an open question, oldest first."""
-    return paginate(_own(actor).where(_IS_ASKING), Call.id, cursor, limit)
+    page: Page[Call] = paginate(_own(actor).where(_IS_ASKING), Call.id, cursor, limit)
+    return Page([as_own(actor, call) for call in page.items], page.next_cursor)
 
 
 def count_waiting(actor: Actor) -> int:

@@ -1,7 +1,10 @@
 """Service accounts and their tokens, as the API and the pages show them."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from peewee import fn
 
 from portal.access.actor import Actor
 from portal.access.people.accounts import roles_by_user
@@ -13,6 +16,7 @@ from portal.access.sign_in.tokens import tokens_of
 from portal.base.errors import found
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
+from portal.base.settings import DAY
 from portal.logic.connections.spec import ConnectionSpec
 from portal.logic.json_schemas import BOOLEAN, STRING, TIME, list_of, nullable, reply
 from portal.logic.people.access_checks import Check
@@ -74,6 +78,14 @@ def offered_tools(account: Actor) -> Iterator[Offer]:
         }
         obstacle = refusal(connection_checks(account, each, "list"))
         yield Offer(each.spec, group_of(each.slug), aliases, obstacle)
+
+
+def accounts_with_ending_tokens(tenant_id: str) -> list[User]:
+    """The enabled ones with a token that is not replaced, and has expired or will in two weeks."""
+    ending = ApiToken.select(ApiToken.user).where(ApiToken.tenant == tenant_id)
+    ending = ending.group_by(ApiToken.user, ApiToken.name, ApiToken.selection)
+    ids = ending.having(fn.MAX(ApiToken.expires_at) < time.time() + 14 * DAY)
+    return list(User.select().where(User.id.in_(ids), User.is_service, ~User.disabled))
 
 
 def token_view(token: ApiToken) -> JsonObject:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from portal.access.actor import Actor, Principal
-from portal.access.calls.lookup import access_own_call, load_call
+from portal.access.calls.lookup import access_own_call, as_own, load_call
 from portal.access.calls.send_permission import Permit
 from portal.actions import audit
 from portal.actions.calls.running import hold_permit
@@ -86,7 +86,7 @@ def answer(
         _audit(current, actor, "answered", question, answer=action)
         if not others and current.lease_holder is None:
             queue.enqueue(queue.QueueName.CALLS, RESUME_JOB, call_id)
-    return current
+    return as_own(actor, current)
 
 
 def find_open_question(call: Call, question_id: str) -> JsonObject:
