@@ -46,7 +46,7 @@ _TENANT_SETTINGS = {
 }
 #: By the headings for those who lose it and those who gain it.
 _USER_FLAGS = {
-    ("Can no longer sign in or use a token", "Can sign in"): ~User.disabled,
+    ("Can no longer sign in or use a token", "Becomes active"): ~User.disabled,
     ("No longer an administrator", "Becomes an administrator"): User.is_admin,
     ("No longer manages every tenant", "Will manage every tenant"): User.is_host_admin,
     ("No longer an auditor", "Will read everyone's evidence"): User.is_auditor,
