@@ -27,6 +27,11 @@ def token_digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def token_with(secret: str) -> ApiToken | None:
+    """The token, even if it has expired."""
+    return ApiToken.get_or_none(ApiToken.digest == token_digest(secret))
+
+
 def token_read(secret: str) -> Read:
     return _WITH_OWNER.read(digest=token_digest(secret))
 

@@ -1,13 +1,16 @@
+import sys
 from typing import Any
 
 import click
 
 from portal.access.actor import Scope
-from portal.access.sign_in.tokens import directory_tokens_made_by, tokens_of
+from portal.access.assistants.grants import grant_of_access_token, grant_of_refresh_token
+from portal.access.sign_in.tokens import directory_tokens_made_by, token_with, tokens_of
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.sign_in import tokens
+from portal.base.errors import NotFound
 from portal.base.ids import rfc3339
-from portal.cli.common import user_arguments
+from portal.cli.common import connect_and_migrate, user_arguments
 from portal.models.people import User
 
 
@@ -45,6 +48,20 @@ def list_tokens(account: User) -> None:
     for row in tokens_of(account.tenant_id, account.id) + directory_tokens_made_by(account):
         last_used = rfc3339(row.last_used_at) or "never"
         click.echo(f"{row.id}\t{row.scopes}\t{last_used}\t{row.name!r}")
+
+
+@token.command()
+def find() -> None:
+    """Read a token from standard input, and print its tenant, owner, id and name."""
+    secret = sys.stdin.readline().strip()
+    connect_and_migrate()
+    grant = grant_of_access_token(secret) or grant_of_refresh_token(secret)
+    row: Any = grant.assistant if grant else token_with(secret)
+    if row is None:
+        raise NotFound("There is no such token. It may have been revoked.")
+    ownerless = "(directory)" if not grant and row.scopes == Scope.SCIM else "(application)"
+    owner = row.user.email if row.user else ownerless
+    click.echo(f"{row.tenant.slug}\t{owner}\t{row.id}\t{row.name!r}")
 
 
 @token.command()
