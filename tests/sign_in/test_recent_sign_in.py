@@ -176,7 +176,6 @@ def test_a_secret_survives_the_trip_to_the_provider(sso, by_sso, site):
     ("at_provider", "message"),
     [
         ({"subject": "2", "email": "admin@example.com", "email_verified": True}, "someone else"),
-        ({"auth_time": None}, "claim auth_time"),
         ({"auth_time": time.time() - 300}, "did not have you sign in again"),
         ({"subject": ""}, "access_denied"),
     ],
@@ -188,6 +187,12 @@ def test_a_refusal_at_the_provider_keeps_the_form(sso, by_sso, at_provider, mess
     assert not Webhook.select().exists()
     assert signed_in_as(by_sso) == "owner@example.com in Acme"
     press(by_sso, through_provider(sso, by_sso, refused), "Continue")
+    assert Webhook.get().url == HOOK["url"]
+
+
+def test_a_provider_that_omits_auth_time_can_confirm_a_form(sso, by_sso):
+    back = through_provider(sso, by_sso, by_sso.submit("/admin/webhooks", HOOK), auth_time=None)
+    press(by_sso, back, "Continue")
     assert Webhook.get().url == HOOK["url"]
 
 

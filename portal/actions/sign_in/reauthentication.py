@@ -44,7 +44,7 @@ def verify(
     """Use up the proof in `fields`, and return the name of its method."""
     methods = methods_of(actor, purpose, for_call)
     if methods.sso and (state := fields.get("sso_state")):
-        use_reauthentication(actor, state, purpose)
+        use_reauthentication(actor, state, purpose, for_call)
         return SINGLE_SIGN_ON.label
     if methods.factors and (for_call or fields.get("passkey")):
         return proofs.prove(actor, purpose, fields, client_ip)

@@ -85,8 +85,11 @@ def begin_reauthentication(
     return begin_attempt(provider, client_ip, REAUTHENTICATION_SECONDS, **fields)
 
 
-def use_reauthentication(actor: Actor, state: str, purpose: str) -> None:
-    """Raise unless the provider has just confirmed the actor for this purpose. It works once."""
+def use_reauthentication(actor: Actor, state: str, purpose: str, for_call: bool) -> None:
+    """Raise unless the provider has just confirmed the actor for this purpose. It works once.
+
+    Some providers never send `auth_time`. A form then takes their word, but a call does not.
+    """
     attempt = _unexpired_attempt(token_digest(state))
     if not (attempt and attempt.carried and attempt.user_id == actor.user.id):
         raise expired()
@@ -95,6 +98,10 @@ def use_reauthentication(actor: Actor, state: str, purpose: str) -> None:
     if wait_for_sign_in(attempt, WAIT_SECONDS) is None:
         raise _no_worker()
     rate_limits.refund_attempt(_reauthentication_limits(actor))
+    if for_call and not attempt.authenticated_at:
+        message = "The provider did not say when you signed in. Use a passkey or a code."
+        _record_refusal(attempt, refusal := Refused(Cause.NOT_FRESH, message))
+        raise refusal
 
 
 def attempt_of(auth_request: AuthorizationRequest) -> SsoAttempt:
@@ -213,10 +220,8 @@ def complete_attempt(attempt: SsoAttempt, identity: Identity) -> None:
 def _check_reauthentication(attempt: SsoAttempt, identity: Identity) -> None:
     if not SsoIdentity.get_or_none(user=attempt.user_id, subject=identity.subject):
         raise Refused(Cause.SOMEONE_ELSE, "You signed in at the provider as someone else.")
-    if identity.authenticated_at is None:
-        message = "The provider did not say when you signed in. An administrator must have it send "
-        raise Refused(Cause.NOT_FRESH, f"{message}the claim auth_time.")
-    if identity.authenticated_at < (attempt.begun_at or time.time()) - CLOCK_SKEW:
+    earliest = (attempt.begun_at or time.time()) - CLOCK_SKEW
+    if identity.authenticated_at and identity.authenticated_at < earliest:
         message = "The provider did not have you sign in again. Sign out there, and try once more."
         raise Refused(Cause.NOT_FRESH, message)
 
