@@ -12,6 +12,7 @@ from portal.actions.sign_in.passwords import set_password
 from portal.logic.approvals.argument_rules.builder import Builder
 from portal.models.audit import AuditEntry
 from portal.models.calls import Call
+from portal.models.connections import Tool
 from tests.support.api import Api
 from tests.support.factors import add_app, add_passkey, add_recovery_codes, use_localhost
 from tests.support.openid import OpenIdProvider
@@ -79,6 +80,17 @@ def test_nothing_approves_it_without_a_person(site, owner, pay, bank):
     allow = {"tools": ["pay"], "then": "allow"}
     site.share(bank.url, "bank", approval="never", rules=[allow, CONFIRM])
     assert pay(1000)["status"] == "pending_approval"
+
+
+def test_approving_ahead_does_not_lift_it(owner, pay):
+    owner.ok("POST", "/connections/bank/connect?wait=30")
+    browser, path = owner.browser(), "/tools/connections/bank/approve-ahead"
+    ticked = {"selection": Tool.get().definition_id}
+    assert press(browser, browser.get(path), "Approve ticked tools", **ticked).status_code == 303
+    known = {"to": "x@example.net"}
+    owner.settled(owner.decide(pay(5, **known), "approve", remember=True).json)
+    assert pay(5, **known)["status"] == "completed"
+    assert owner.decide(pay(1000, **known), "approve").refusal == REFUSED
 
 
 def test_a_remembered_destination_does_not_lift_it(site, owner, pay, bank):
@@ -182,6 +194,22 @@ def test_a_fresh_single_sign_on_confirms_each_call(site, admin, owner, pay):
     assert owner.settled(call)["arguments"] == {"amount": 1234}
     assert confirmed_with(call) == "single sign-on"
     assert is_asked(approve(browser, other))
+
+
+def test_without_auth_time_a_call_takes_a_factor(site, admin, owner, pay):
+    with OpenIdProvider() as provider:
+        sso = Sso(site, admin, provider)
+        sso.save()
+        sso.sign_in(auth_time=None)
+        browser, call = sso.browser, pay(1000)
+        asked = approve(browser, call, {"amount": 1234})
+        back = through_provider(sso, browser, asked, verb="Approve", auth_time=None)
+        refused = press(browser, back, "Continue")
+    assert (refused.status_code, status_of(call)) == (403, "pending_approval")
+    assert "Use a passkey or a code" in refused.text and 'href="/account/factors"' in refused.text
+    app = add_app(owner)
+    press(browser, press(browser, refused, "Go on"), "Approve", code=app.code())
+    assert owner.settled(call)["arguments"] == {"amount": 1234}
 
 
 def test_the_second_person_confirms(site, owner, pay, bank):
