@@ -32,6 +32,8 @@ def up(migrator: Any, db: Any) -> None:
         db.execute_sql(f"ALTER TABLE audit_entry ADD COLUMN {column}")
     db.execute_sql("CREATE INDEX audit_entry_tenant_id_seq_id ON audit_entry (tenant_id, seq, id)")
     for tenant in list(Tenant.select()):
+        if not is_sqlite:
+            keys.require_existing()
         chain = {"key": secrets.token_hex(32), "slug": tenant.slug, "started_at": time.time()}
         state = keys.seal(json.dumps(chain), f"audit_chain.state {tenant.id}")
         AuditChain.create(id=tenant.id, tenant=tenant.id, state=state)

@@ -5,7 +5,6 @@ import re
 from contextlib import ExitStack
 
 import pytest
-from msgspec import structs
 from playhouse.migrate import SchemaMigrator
 from playhouse.migrations import Runner
 
@@ -70,7 +69,7 @@ def attach_empty(request, tmp_path):
                 stack.callback(server.drop_database, created)
                 url = server.url(created)
             stores = {"database_url": url, "redis_url": f"unix://{tmp_path}/redis"}
-            settings.use(settings.Settings(data_dir=str(tmp_path), **stores))
+            settings.use(settings.Settings(data_dir=str(tmp_path), keys="k" * 32, **stores))
             attach()
             stack.callback(database.obj.close_all)
 
@@ -134,7 +133,6 @@ def test_calls_that_need_a_second_person_keep_that_need_in_an_upgrade(attach_emp
 
 def test_an_upgrade_encrypts_urls_and_leaves_no_clear_copy(attach_empty, tmp_path):
     attach_empty("released")
-    settings.use(structs.replace(settings.settings(), keys="k" * 32))
     Runner(database.obj, str(schema_version.DIRECTORY)).up("0020_approval_use_counters")
     key = "k9Xw2Lq7Tz4Vb8Nc1Hd6Jf3Rm5Ps0Yg"
     url = f"https://wiki.example/s/{key}/mcp"

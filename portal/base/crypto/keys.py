@@ -27,6 +27,12 @@ def key_file() -> Path:
     return settings().data_path / "keys"
 
 
+def require_existing() -> None:
+    """For a command that joins a portal: a key that it made would be unknown to the rest."""
+    if not (settings().keys or key_file().exists()):
+        raise Misconfigured(f"This needs the portal's keys: MCP_PORTAL_KEYS, or {key_file()}.")
+
+
 def ring() -> list[str]:
     """The keys, newest first. Read at each use, so that a new key needs no restart."""
     source = "MCP_PORTAL_KEYS" if settings().keys else str(key_file())

@@ -4,6 +4,7 @@ import click
 
 from portal.access.audit.chain import read_chain, seal_at
 from portal.actions.audit import COMMAND_LINE, sealing, verification
+from portal.base.crypto import keys
 from portal.cli.common import tenant_argument
 from portal.logic.audit.chain import SEAL_LENGTH, Walk, published
 from portal.logic.invisible_characters import HIDDEN
@@ -28,6 +29,7 @@ def _parse_seal(text: str) -> tuple[int, str]:
 @click.option("--seal", type=_parse_seal, metavar="SEAL", help="One that the log must still have.")
 def verify(tenant: Tenant, seal: tuple[int, str] | None) -> None:
     """Print the newest seal, or the first entries that were changed, removed or inserted."""
+    keys.require_existing()
     walk = Walk()
     for _ in verification.verify(tenant, walk):
         pass
@@ -66,5 +68,6 @@ def _compare(tenant: Tenant, seq: int, seal: str) -> None:
 @click.confirmation_option(prompt="Earlier seals and feed cursors will stop working. Go on?")
 def reseal(tenant: Tenant) -> None:
     """Accept the log as it stands, after a failure or the loss of a key, and seal it anew."""
+    keys.require_existing()
     sealing.reseal(COMMAND_LINE, tenant)
     click.echo("Began a new chain. Workers now seal every entry again.")

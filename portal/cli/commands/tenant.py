@@ -7,6 +7,7 @@ from portal.access.sign_in.policy import FACTOR_REQUIRED_OF
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.people import tenants
 from portal.actions.sign_in.policy import update_policy
+from portal.base.crypto import keys
 from portal.base.database import transaction
 from portal.cli.common import connect_and_migrate, tenant_named
 from portal.logic.people.validation import split_list
@@ -30,6 +31,8 @@ def tenant() -> None:
 def add(slug: str, name: str, admin: str | None, reuse_slug: bool) -> None:
     """Create a tenant."""
     connect_and_migrate()
+    if Tenant.select().exists():
+        keys.require_existing()
     _, link = tenants.create_tenant(COMMAND_LINE, slug, name, admin, reuse_slug)
     if link:
         click.echo(link.url)
