@@ -1,16 +1,15 @@
 """The part of the storm that takes permissions away while calls run, and checks the audit log."""
 
 import itertools
-import json
 import random
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import partial
 
-import requests
-
+from tests.faults.storm_http import PATIENCE, Session
 from tests.support.api import Api, over_http
+from tests.support.programs import eventually
 
 TENANT, CONNECTION, ROLE = "west", "guarded", "Staff"
 EMAILS = ("owner@example.com", "teammate@example.com")
@@ -21,6 +20,12 @@ class Unavailable(Exception):
     """A fault got in the way of a request."""
 
 
+def add_admin(cluster, tenant):
+    cluster.cli("user", "add", tenant, "admin@example.com", "--admin")
+    token = cluster.cli("token", "add", tenant, "admin@example.com", "--scope=admin")
+    return Api(over_http(cluster.url), token)
+
+
 class Revoker:
     """Runs a tenant whose users need an enabled account, a role and a standing approval."""
 
@@ -29,14 +34,12 @@ class Revoker:
         #: The id of the token that submitted each call, of the tokens that get revoked.
         self.tokens_of_calls = {}
         self.users = [cluster.user(email, TENANT, [ROLE]) for email in EMAILS]
-        cluster.cli("user", "add", TENANT, "admin@example.com", "--admin")
-        token = cluster.cli("token", "add", TENANT, "admin@example.com", "--scope=admin")
-        self._admin = Api(over_http(cluster.url), token)
+        self.admin, self._session = add_admin(cluster, TENANT), Session(timeout=2)
         rules = {"allowedTools": ["*"], "requiredRoles": [ROLE]}
-        self._admin.ok(
+        self.admin.ok(
             "POST", "/admin/connections", {"id": CONNECTION, "endpoint": endpoint} | rules
         )
-        ids = {user["email"]: user["id"] for user in self._admin.ok("GET", "/admin/users")["users"]}
+        ids = {user["email"]: user["id"] for user in self.admin.ok("GET", "/admin/users")["users"]}
         self._paths = {
             user: f"/admin/users/{ids[email]}"
             for user, email in zip(self.users, EMAILS, strict=True)
@@ -60,7 +63,15 @@ class Revoker:
                 with suppress(Unavailable):
                     self._update(user, disabled=False, roles=[ROLE])
 
-    def restore_all(self):
+    def finish(self):
+        self.close()
+        self._session = Session(timeout=PATIENCE)
+        eventually(self._restore_all, PATIENCE, ignoring=[Unavailable])
+
+    def close(self):
+        self._session.close()
+
+    def _restore_all(self):
         """Give everything back, and reject the calls that wait. True once none is left."""
         waiting = 0
         for user in self.users:
@@ -70,13 +81,8 @@ class Revoker:
                 waiting += 1
         return not waiting
 
-    def audit_log(self):
-        """Oldest first."""
-        lines = self._admin.send("GET", "/admin/audit.jsonl").text.splitlines()
-        return [json.loads(line) for line in reversed(lines)]
-
     def _update(self, user, **fields):
-        self._send(self._admin, "PATCH", self._paths[user], fields)
+        self._send(self.admin, "PATCH", self._paths[user], fields)
 
     def _revoke_approvals(self, user):
         for approval in self._send(user, "GET", "/standing-approvals")["standingApprovals"]:
@@ -84,7 +90,7 @@ class Revoker:
 
     def _revoke_token_of_a_call(self, user, label):
         """The call waits for a worker or for approval, which it then gets."""
-        token = self._send(self._admin, "POST", "/admin/applications", {"name": label})
+        token = self._send(self.admin, "POST", "/admin/applications", {"name": label})
         acting = {"X-Portal-User": EMAILS[self.users.index(user)]}
         application = partial(self._send, Api(None, token["token"]), headers=acting)
         chat = application("POST", "/conversations", {"selection": [f"mcp_{CONNECTION}"]})
@@ -95,17 +101,14 @@ class Revoker:
             call = application("POST", f"/conversations/{chat['id']}/calls", body)
             self.tokens_of_calls[call["id"]] = token["id"]
         finally:
-            self._send(self._admin, "DELETE", f"/admin/applications/{token['id']}")
+            self._send(self.admin, "DELETE", f"/admin/applications/{token['id']}")
         self._send(user, "POST", f"/calls/{call['id']}/approve", {})
 
     def _send(self, api, method, path, body=None, headers=None):
-        url = f"{self._rng.choice(self._webs).url}/api/v1{path}"
-        headers = {"Authorization": f"Bearer {api.token}"} | (headers or {})
-        with suppress(requests.RequestException):
-            reply = requests.request(method, url, json=body, headers=headers, timeout=2)
-            if reply.ok:
-                return reply.json() if reply.content else None
-        raise Unavailable
+        web = self._rng.choice(self._webs)
+        if not (reply := self._session.to_api(web, api.token, method, path, body, headers)):
+            raise Unavailable
+        return reply.json()
 
 
 def count_revocations(entries):

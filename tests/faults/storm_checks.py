@@ -1,11 +1,15 @@
 """Comparing the portal's calls with what the clients were told and the servers ran."""
 
 import time
+from collections import deque
 
 from tests.faults.storm_clients import answer_to
+from tests.faults.storm_http import patient
+from tests.faults.storm_report import say
 from tests.faults.storm_servers import ANSWERED
 from tests.support.cluster import OPEN, all_calls
 
+# A call counts as lost if it is still open when no other has settled for this long.
 SETTLING_SECONDS = 240
 NOT_SENT = ("failed", "rejected", "cancelled", "expired")
 
@@ -22,7 +26,7 @@ def _conversation_paths(user):
 
 def portal_record(users):
     """Every call that each user can list, by label, once they have settled or time is up."""
-    record, waiting = {}, []
+    record, waiting = {}, deque()
 
     def note(user, call):
         answer = call["result"] and call["result"]["content"][0]["text"]
@@ -32,16 +36,18 @@ def portal_record(users):
         if call["status"] in OPEN:
             waiting.append((user, call["id"]))
         for question in call["questions"]:
-            user.send("POST", f"/calls/{call['id']}/answer", answer_to(question))
+            patient(user).send("POST", f"/calls/{call['id']}/answer", answer_to(question))
 
     for user in users:
-        for path in _conversation_paths(user):
-            for call in all_calls(user, path):
+        for path in _conversation_paths(patient(user)):
+            for call in all_calls(patient(user), path):
                 note(user, call)
     end = time.monotonic() + SETTLING_SECONDS
     while waiting and time.monotonic() < end:
-        user, call_id = waiting.pop(0)
-        note(user, user.ok("GET", f"/calls/{call_id}?wait=1"))
+        user, call_id = waiting.popleft()
+        note(user, call := patient(user).ok("GET", f"/calls/{call_id}?wait=1"))
+        if call["status"] not in OPEN:
+            end = time.monotonic() + SETTLING_SECONDS
     return record
 
 
@@ -63,6 +69,16 @@ def broken_promises(accepted, record, ran):
         ],
         "given a wrong answer": [label for label in completed if not answers(label)],
     }
+
+
+def unverified_logs(cluster, tenants):
+    """What `audit verify` printed for each log that fails. A long log takes minutes."""
+    commands = [cluster.start("audit", "verify", tenant) for tenant in tenants]
+    for command in commands:
+        command.popen.wait()
+    for tenant, command in zip(tenants, commands, strict=True):
+        say(f"audit verify {tenant}: {' '.join(command.output.split())[:500]}")
+    return [command.output for command in commands if command.popen.returncode]
 
 
 def reached_another_user(clients, record):

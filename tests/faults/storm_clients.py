@@ -1,6 +1,5 @@
 """The storm's clients. Each call has a label, such as "3-17": its client's number, and its own."""
 
-import http.client
 import itertools
 import json
 import random
@@ -9,16 +8,16 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
-from urllib.parse import urlsplit
 
-import requests
-
+from tests.faults.storm_http import PATIENCE, Session, connect
 from tests.support.assistant import TASKS, Assistant, about, text_of
 from tests.support.cluster import OPEN
 from tests.support.remote import LEGACY, MODERN
 
 # Of the calls, the share that asks a question, runs as a task, and is given up and repeated.
 QUESTIONS, AS_TASKS, GIVEN_UP = 0.05, 0.05, 0.3
+# Without this wait, clients would spend each pause sending requests as fast as they can.
+REFUSED_SECONDS = 0.3
 
 
 def answer_to(question):
@@ -39,7 +38,7 @@ class Client:
         #: The labels for which this client got, or could read, what was not its own.
         self.leaks = []
         self._connection, self._server, self._stop = connection, server, stop
-        self._rng = random.Random(number)
+        self._rng, self._api = random.Random(number), Session(timeout=4)
         self._webs = itertools.islice(itertools.cycle(webs), number, None)
         self._web = next(self._webs)
         self._tools = user.chat(f"mcp_{connection}").tools()
@@ -79,17 +78,17 @@ class Client:
 
     def _try(self, method, path, body=None, headers=None):
         """One request to the API. The reply is false after an error, and None if none came."""
-        headers = {"Authorization": f"Bearer {self.user.token}"} | (headers or {})
-        with suppress(requests.RequestException):
-            url = f"{self._web.url}/api/v1{path}"
-            reply = requests.request(method, url, json=body, headers=headers, timeout=4)
-            self.replies[reply.status_code] += 1
-            return reply
-        return None
+        reply = self._api.to_api(self._web, self.user.token, method, path, body, headers)
+        if reply is not None:
+            self.replies[reply.status] += 1
+        return reply
 
-    def _fail_over(self):
+    def close(self):
+        self._api.close()
+
+    def _fail_over(self, seconds=0.1):
         self._web = next(self._webs)
-        time.sleep(0.1)
+        time.sleep(seconds)
 
 
 class ApiClient(Client):
@@ -120,10 +119,10 @@ class ApiClient(Client):
     def _post_with_retries(self, path, body, headers=None):
         while not self._stop.is_set():
             reply = self._try("POST", path, body, headers)
-            refused = reply is not None and reply.status_code == 409
+            refused = reply is not None and reply.status == 409
             if reply or (refused and reply.json()["error"]["code"] != "paused"):
                 return reply
-            self._fail_over()
+            self._fail_over(REFUSED_SECONDS if refused else 0.1)
         return None
 
 
@@ -134,6 +133,12 @@ class McpClient(Client):
         super().__init__(number, user, *rest)
         version, capabilities = [(MODERN, TASKS), (MODERN, {}), (LEGACY, {})][number % 3]
         self._assistant = Assistant(user, version, capabilities=capabilities)
+        # Longer than any freeze and hold together, so that only `_give_up` hangs up.
+        self._mcp = Session(timeout=PATIENCE)
+
+    def close(self):
+        super().close()
+        self._mcp.close()
 
     def run(self):
         for label, alias in self._calls():
@@ -146,7 +151,9 @@ class McpClient(Client):
     def _give_up(self, label, params):
         """Hang up before the server answers, since a written outcome counts as delivered."""
         self._server.delays[label] = hung_up = threading.Event()
-        with suppress(OSError), closing(self._begin("tools/call", params)):
+        message, headers = self._assistant.message("tools/call", params)
+        with suppress(OSError), closing(connect(self._web, PATIENCE)) as connection:
+            connection.request("POST", "/mcp", json.dumps(message).encode(), headers)
             time.sleep(self._rng.choice([0, 0.01, 0.1, 0.3]))
             self.did["requests given up"] += 1
         hung_up.set()
@@ -172,6 +179,8 @@ class McpClient(Client):
         # These are uncertain calls, which block the tool.
         for call_id in re.findall(r"/calls/(\w+)", text_of(result)):
             self._try("POST", f"/calls/{call_id}/acknowledge", {})
+        if not call:
+            time.sleep(REFUSED_SECONDS)
         return True
 
     def _await_task(self, label, task):
@@ -188,28 +197,18 @@ class McpClient(Client):
             return bool(self._ask("tasks/get", {"taskId": call_id}))
         return super()._can_read(call_id)
 
-    def _begin(self, method, params):
-        message, headers = self._assistant.message(method, params)
-        # Longer than any freeze and hold together, so that only `_give_up` hangs up.
-        connection = http.client.HTTPConnection(urlsplit(self._web.url).netloc, timeout=120)
-        connection.request("POST", "/mcp", json.dumps(message), headers)
-        return connection
-
     def _ask(self, method, params):
         """The result, or None after an error."""
-        with (
-            suppress(OSError, http.client.HTTPException),
-            closing(self._begin(method, params)) as connection,
-        ):
-            reply = connection.getresponse()
-            self.replies[reply.status] += 1
-            return _result_in(reply) if reply.status == 200 else None
-        return None
+        reply = self._mcp.send(self._web, "POST", "/mcp", *self._assistant.message(method, params))
+        if reply is None:
+            return None
+        self.replies[reply.status] += 1
+        return _result_in(reply) if reply.status == 200 else None
 
 
 def _result_in(reply):
     """A request that is held for long is answered in a stream, which a fault may cut short."""
-    body = reply.read()
+    body = reply.content
     if reply.headers.get_content_type() == "text/event-stream":
         events = [line for line in body.splitlines() if line.startswith(b"data:")]
         body = events[-1].removeprefix(b"data:").strip() if events else b""

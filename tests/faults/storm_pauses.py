@@ -1,25 +1,19 @@
 """The part of the storm that pauses a tenant and a connection, and checks the audit log."""
 
-import json
 import random
 import time
 from collections import Counter
-from contextlib import suppress
 
-import requests
-
-from tests.support.api import Api, over_http
+from tests.faults.storm_http import PATIENCE, Session
 from tests.support.programs import eventually
 
 
 class Pauser:
     """Pauses and resumes what `path` names. Nothing else is paused in its tenant."""
 
-    def __init__(self, cluster, tenant, path, seed):
+    def __init__(self, cluster, admin, path, seed):
         self._rng, self._webs, self._path = random.Random(seed), cluster.webs, path
-        cluster.cli("user", "add", tenant, "pauser@example.com", "--admin")
-        token = cluster.cli("token", "add", tenant, "pauser@example.com", "--scope=admin")
-        self._admin = Api(over_http(cluster.url), token)
+        self._admin, self._session = admin, Session(timeout=4)
 
     def run(self, stop):
         while not stop.wait(self._rng.uniform(2, 5)):
@@ -29,19 +23,16 @@ class Pauser:
                 pass
 
     def finish(self):
-        eventually(lambda: self._post("resume", {}), 90)
+        self.close()
+        self._session = Session(timeout=PATIENCE)
+        eventually(lambda: self._post("resume", {}), PATIENCE)
 
-    def audit_log(self):
-        """Oldest first."""
-        lines = self._admin.send("GET", "/admin/audit.jsonl").text.splitlines()
-        return [json.loads(line) for line in reversed(lines)]
+    def close(self):
+        self._session.close()
 
     def _post(self, action, body):
-        url = f"{self._rng.choice(self._webs).url}/api/v1{self._path}/{action}"
-        headers = {"Authorization": f"Bearer {self._admin.token}"}
-        with suppress(requests.RequestException):
-            return requests.post(url, json=body, headers=headers, timeout=4).ok
-        return False
+        web, path = self._rng.choice(self._webs), f"{self._path}/{action}"
+        return bool(self._session.to_api(web, self._admin.token, "POST", path, body))
 
 
 def replay_pauses(logs):

@@ -1,5 +1,4 @@
 from collections import Counter
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -8,21 +7,33 @@ from tests.faults.revocations import REVOKING, ROLE, started_without_permission
 from tests.faults.storm import storm
 from tests.faults.storm_checks import broken_promises, reached_another_user
 from tests.faults.storm_pauses import replay_pauses
-from tests.support.programs import Postgres
+from tests.faults.storm_report import Report
 
 
 @pytest.mark.load
-def test_a_short_storm_breaks_no_promise(tmp_path):
-    with closing(Postgres()) as postgres:
-        report = storm(tmp_path, postgres, calls=100, seed=1, calls_between=30, longest_freeze=6)
-    assert not any(report.broken.values()), str(report)
-    assert report.statuses["completed"] >= 50
-    assert report.through_mcp > 0 and report.did["repeats joined"] > 0
-    assert report.did["calls to ask"] > 0 and report.did["calls to task"] > 0
-    assert report.revocations.total() > 0
-    assert report.revocations["token.revoked"] > 0 and report.open_in_snapshot > 0
-    assert report.pauses["tenant pauses"] > 0 and report.pauses["connection pauses"] > 0
-    assert 500 not in report.replies
+def test_a_short_storm_breaks_no_promise(tmp_path, pytestconfig):
+    short = {"calls": 100, "calls_between": 30, "longest_freeze": 6, "durable": False}
+    report = storm(tmp_path, pytestconfig.getoption("--database"), seed=1, **short)
+    assert report.passed, str(report)
+    counts = report.counts
+    did, pauses = counts["clients"], counts["pauses"]
+    assert counts["statuses"]["completed"] >= 50
+    assert counts["accepted"]["/mcp"] > 0 and did["repeats joined"] > 0
+    assert did["calls to ask"] > 0 and did["calls to task"] > 0
+    assert counts["revocations"]["token.revoked"] > 0 and counts["restore"].total() > 0
+    assert pauses["tenant pauses"] > 0 and pauses["connection pauses"] > 0
+    assert 500 not in counts["replies"]
+
+
+def test_a_step_that_raises_fails_the_storm_and_loses_no_result(capsys):
+    report = Report()
+    with report.step("first"):
+        report.check({"lost": []})
+        assert report.passed
+        raise OSError("no room")
+    assert report.failed_steps == ["first"] and not report.passed
+    printed = capsys.readouterr().out
+    assert "0 lost" in printed and "no room" in printed
 
 
 def test_the_check_notices_each_broken_promise():
