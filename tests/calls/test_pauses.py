@@ -165,6 +165,7 @@ def test_a_further_request_is_not_sent_and_an_earlier_round_is_not_denied(admin,
     call = asking.ended(owner, approved(owner.chat(owner.connect(remote.url))))
     assert (call["status"], call["error"]["code"]) == ("uncertain" if ran else "failed", "paused")
     assert WHY["reason"] in call["error"]["message"]
+    assert "not sent" not in call["error"]["message"]
     assert [each.method for each in remote.received].count("tools/call") == 1
 
 

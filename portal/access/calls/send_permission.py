@@ -61,6 +61,7 @@ class SendDenied(Forbidden):
 
     def __init__(self, reason: str, code: str | None = None) -> None:
         super().__init__(f"{NOT_SENT} {reason}", code)
+        self.reason = reason
 
 
 class PermissionUnknown(SendDenied):

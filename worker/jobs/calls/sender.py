@@ -147,8 +147,8 @@ class Sender:
                 authorize_resend(self._call)
             except SendDenied as error:
                 # The error's own message says to submit again, but an earlier round may have run.
-                why = error.message if isinstance(error, Paused) else "It was no longer allowed."
-                message = f"The server asked for the call again, and it was not sent again. {why}"
+                why = error.reason if isinstance(error, Paused) else "It was no longer allowed."
+                message = f"The server asked for the call again, and the portal stopped it. {why}"
                 raise RemoteError(error.code, message, False) from None
         elif self._prepared.permit.has_expired:
             message = "Its token or approval expired before the request could go out."
