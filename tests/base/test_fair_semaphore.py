@@ -55,19 +55,19 @@ def test_a_tenant_alone_gets_every_permit_and_the_portals_own_work_changes_nothi
     assert try_to_take(semaphore, 20, "acme") == 15
 
 
-def test_a_tenant_gets_half_while_another_is_active_and_all_afterwards(monkeypatch):
+def test_a_tenant_gets_a_quarter_while_another_is_active_and_all_afterwards(monkeypatch):
     monkeypatch.setattr(fair_semaphore, "SHARED_SECONDS", 600)
     semaphore = FairSemaphore(16)
     assert try_to_take(semaphore, 1, "rival") == 1
     semaphore.release()
-    assert try_to_take(semaphore, 20, "acme") == 8
+    assert try_to_take(semaphore, 20, "acme") == 4
     assert try_to_take(semaphore, 1, "rival") == 1
     semaphore._shared_until = 0
     semaphore._last_tenant = "acme"
-    assert try_to_take(semaphore, 20, "acme") == 7
+    assert try_to_take(semaphore, 20, "acme") == 11
 
 
-def test_a_tenant_at_its_half_waits_for_its_own_permit_and_holds_up_no_other(monkeypatch):
+def test_a_tenant_at_its_share_waits_for_its_own_permit_and_holds_up_no_other(monkeypatch):
     monkeypatch.setattr(fair_semaphore, "SHARED_SECONDS", 600)
     semaphore, got_one = FairSemaphore(2), threading.Event()
     try_to_take(semaphore, 1, "rival")

@@ -10,7 +10,7 @@ from collections import Counter, deque
 
 from portal.base.shares import Owner, current_owner
 
-#: For this long after two tenants have asked for permits, neither gets more than half of them.
+#: For this long after two tenants have asked for permits, neither gets more than its share.
 #: Taking turns is not enough: each thread that runs slows the others, since they share the GIL.
 SHARED_SECONDS = 1.0
 
@@ -19,7 +19,9 @@ class FairSemaphore:
     """The thread that acquired a permit must be the one to release it."""
 
     def __init__(self, permits: int) -> None:
-        self._free, self._half = permits, max(permits // 2, 1)
+        self._free = permits
+        # Half of a small pool, or one slow query would hold up all of its tenant's others.
+        self._share = permits // 4 if permits >= 8 else max(permits // 2, 1)
         self._lock = threading.Lock()
         #: By tenant and user, each in the order of their turns: a held lock for each waiting
         #: thread. Releasing it hands that thread a permit.
@@ -68,8 +70,8 @@ class FairSemaphore:
             self._last_tenant = tenant
 
     def _has_room(self, tenant: str) -> bool:
-        is_below_half = self._held[tenant] < self._half
-        return is_below_half or not tenant or time.monotonic() > self._shared_until
+        is_below_share = self._held[tenant] < self._share
+        return is_below_share or not tenant or time.monotonic() > self._shared_until
 
     def _take(self, tenant: str) -> None:
         self._free -= 1
