@@ -57,6 +57,8 @@ class Supervisor:
             if name in self._cores:
                 with suppress(OSError):  # a sandbox may forbid it, which costs only speed
                     os.sched_setaffinity(child.pid, self._cores[name])
+                    # A woken thread then does not interrupt the one that holds the GIL.
+                    os.sched_setscheduler(child.pid, os.SCHED_BATCH, os.sched_param(0))
 
     def _stop_children(self) -> None:
         children = list(self._children.values())

@@ -84,3 +84,5 @@ def test_the_web_process_and_the_worker_divide_the_cores(installation, divide):
     cores = os.sched_getaffinity(0)
     assert web.union(worker) == cores
     assert web.intersection(worker) == (set() if divide and len(cores) > 1 else cores)
+    policy = os.SCHED_BATCH if divide and len(cores) > 1 else os.sched_getscheduler(0)
+    assert os.sched_getscheduler(started["worker"].pid) == policy
