@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from portal.base.database import attach, database, open_database, schema_version, transaction
+from portal.base.database import attach, database, lock, open_database, schema_version, transaction
 from tests.support.pgbouncer import PgBouncer
 
 pytestmark = pytest.mark.interop
@@ -56,6 +56,7 @@ def test_concurrent_requests_get_their_own_answers_and_each_call_runs_once(
 def test_nothing_is_left_in_a_server_session(pooled_site):
     for _ in range(10):
         with transaction():
+            lock("a statement that a direct connection would prepare")
             assert value(TIMEOUT) == "10s"
     assert {value(TIMEOUT) for _ in range(10)} == {"0"}
     assert {value("SELECT count(*) FROM pg_prepared_statements") for _ in range(10)} == {0}
@@ -80,4 +81,8 @@ def test_a_direct_connection_keeps_its_prepared_statements(site, postgres, name)
     site.configure(database_url=postgres.url(name))
     attach()
     assert {value(TIMEOUT) for _ in range(10)} == {"10s"}
+    # A rollback too, after which psycopg would drop them.
+    with pytest.raises(KeyError), transaction():
+        lock("a statement that is prepared")
+        raise KeyError
     assert value("SELECT count(*) FROM pg_prepared_statements") > 0
