@@ -156,7 +156,7 @@ def publish(channel: str, message: str) -> None:
 def send(action: str, commands: Iterable[Sequence[Any]]) -> list[Any]:
     """Send commands in one round trip. If that fails, log `action` and return no replies.
 
-    A call does this four times, and redis-py's `Pipeline` would double the cost of each.
+    A call does this four times, so it skips the retry and parsing layers of redis-py's `Pipeline`.
     """
     global _paused_until
     if time.monotonic() < _paused_until:
