@@ -42,7 +42,7 @@ class HeldRequest:
         #: Whether it has gone back once to join an equal call that it had not seen at first.
         self.looked_again = False
         self._has_disconnected = has_disconnected
-        self._answering = False
+        self._writing = self._written = False
         self._lock = threading.Lock()
         self._listeners = ExitStack()
         self._listeners.enter_context(_subscriber.listening(f"ask-{self.id}", self._answer_ping))
@@ -53,14 +53,29 @@ class HeldRequest:
     def has_client(self) -> bool:
         with self._lock:
             # A client that has its answer may hang up, which is not giving up.
-            if not (self.abandoned or self._answering) and self._has_disconnected():
+            if not (self.abandoned or self._writing) and self._has_disconnected():
                 self.abandoned = True
             return not self.abandoned
+
+    def ping_answer(self) -> bool | None:
+        """`has_client`, or None if the client has hung up while the outcome is being written.
+
+        Only the end of the write tells whether that client has it all.
+        """
+        with self._lock:
+            if self._writing and not self._written and self._has_disconnected():
+                return None
+        return self.has_client()
 
     def begin_answer(self) -> None:
         """Call this just before the outcome is written."""
         self.has_client()
-        self._answering = True
+        self._writing = True
+
+    def end_answer(self) -> None:
+        """Call this once all of the outcome has been written."""
+        with self._lock:
+            self._written = True
 
     def close(self) -> None:
         _in_this_process.pop(self.id, None)
@@ -70,13 +85,18 @@ class HeldRequest:
         self.abandoned = True
 
     def _answer_ping(self) -> None:
-        _answers.add(f"{'held' if self.has_client() else 'gone'}-{self.id}")
+        if (has_client := self.ping_answer()) is not None:
+            _answers.add(f"{'held' if has_client else 'gone'}-{self.id}")
+
+
+def _answer_here(holder: str | None) -> bool | None:
+    held = _in_this_process.get(holder or "")
+    return held.ping_answer() if held else None
 
 
 def is_held_here(holder: str | None) -> bool:
     """Whether the holder is in this process, and has a client."""
-    held = _in_this_process.get(holder or "")
-    return held is not None and held.has_client()
+    return bool(_answer_here(holder))
 
 
 def abandon(cancel_key: str) -> None:
@@ -94,8 +114,8 @@ class HolderPing(ExitStack):
         self._all_answered = threading.Event()
         self._expected = len(holders)
         for holder in holders:
-            if held := _in_this_process.get(holder):
-                self._record(holder, held.has_client())
+            if (answer := _answer_here(holder)) is not None:
+                self._record(holder, answer)
                 continue
             for word, has_client in (("held", True), ("gone", False)):
                 record = partial(self._record, holder, has_client)

@@ -176,6 +176,7 @@ class _Deliveries:
         self._requests: list[HeldRequest] = []
 
     def add(self, held: HeldRequest) -> None:
+        held.end_answer()
         with self._lock:
             self._requests.append(held)
             if len(self._requests) > 1:

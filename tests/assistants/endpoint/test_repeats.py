@@ -98,8 +98,12 @@ def test_a_person_is_asked_once_for_requests_that_are_all_held(
     eventually(lambda: not holders())
 
 
-def test_a_result_that_was_read_in_part_is_not_delivered(live, assistant, allowed):
-    large = "x" * 1_500_000
+def test_a_result_that_was_read_in_part_is_not_delivered(
+    live, assistant, allowed, anywhere, monkeypatch
+):
+    large, leave = "x" * 1_500_000, undelivered.leave
+    # The repeat comes before the first request has noticed that its write failed.
+    monkeypatch.setattr(undelivered, "leave", lambda held: time.sleep(0.5) or leave(held))
     allowed.on["tools/call"] = lambda request: request.result(text_result(large))
     first = assistant.begin_call(live, "wiki__echo", HELLO)
     with first.getresponse() as response:
@@ -107,6 +111,20 @@ def test_a_result_that_was_read_in_part_is_not_delivered(live, assistant, allowe
         time.sleep(0.3)  # Long enough for a write that does not wait for the client to end.
     first.close()
     assert text_of(assistant.call("wiki__echo", HELLO)) == large and len(allowed.ran) == 1
+
+
+def test_a_client_that_read_all_and_hung_up_gets_a_new_call(
+    live, assistant, allowed, anywhere, monkeypatch
+):
+    record = undelivered.record_delivery
+    # The next request comes before the first has noticed that its write succeeded.
+    monkeypatch.setattr(
+        undelivered, "record_delivery", lambda held: time.sleep(0.5) or record(held)
+    )
+    first = assistant.begin_call(live, "wiki__echo", HELLO)
+    result_from(first)
+    first.close()
+    assert not about(assistant.call("wiki__echo", HELLO))["joined"] and len(allowed.ran) == 2
 
 
 def test_a_tool_that_is_allowed_again_gets_a_new_call(assistant, owner, wiki):
