@@ -23,11 +23,10 @@ from portal.models.approvals import RememberedDestination
 from portal.models.assistants import Assistant
 from portal.models.calls import Call, Conversation
 from portal.models.connections import Connection, Secret, StandingApproval, UserConnection
-from portal.models.factors import Factor
 from portal.models.notifications import PushSubscription, Webhook
 from portal.models.people import ApiToken, Audience, Ownership, Role, Tenant, User, UserRole
 from portal.models.sharing import StoredSecret
-from portal.models.sign_in import PasswordLink, SsoGroup, SsoIdentity, SsoProvider
+from portal.models.sign_in import Factor, PasswordLink, SsoGroup, SsoIdentity, SsoProvider
 
 #: Under each heading, the things that it applies to.
 Effects = dict[str, list[str]]

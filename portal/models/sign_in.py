@@ -1,10 +1,37 @@
-"""What signing in needs besides the account: links, counters and single sign-on."""
+"""What signing in needs besides the account: factors, links, counters and single sign-on."""
 
-from peewee import BooleanField, DoubleField, ForeignKeyField, IntegerField, TextField
+import time
+
+from peewee import (
+    BigIntegerField,
+    BooleanField,
+    DoubleField,
+    ForeignKeyField,
+    IntegerField,
+    TextField,
+)
 
 from portal.models.base import Row
+from portal.models.encrypted import EncryptedField
 from portal.models.json_field import JsonField
 from portal.models.people import Role, TenantRow, User
+
+
+class Factor(TenantRow):
+    """A passkey, an authenticator app, or one unused recovery code."""
+
+    user = ForeignKeyField(User, on_delete="CASCADE", backref="+")
+    user_id: str
+    kind = TextField()
+    name = TextField(default="")
+    # A passkey's credential id, or a recovery code's digest.
+    identifier = TextField(null=True, unique=True)
+    public_key = TextField(default="")
+    secret = EncryptedField(null=True)  # an app's
+    # A passkey's signature counter, or the time step of the app's last accepted code.
+    counter = BigIntegerField(default=0)
+    created_at = DoubleField(default=time.time)
+    last_used_at = DoubleField(null=True)
 
 
 class PasswordLink(TenantRow):

@@ -9,8 +9,7 @@ from portal.actions.assistants.callers import identify
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.people import accounts
 from portal.actions.sign_in.passwords import set_password
-from portal.models.assistant_grants import AssistantToken
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantToken
 from portal.models.audit import AuditEntry
 from tests.support.html_forms import effects_in
 from tests.support.oauth_assistant import OAuthAssistant, connect_assistant, switch_on, works

@@ -7,8 +7,7 @@ import pytest
 
 from portal.actions.assistants import oauth_clients
 from portal.cli.commands.check import InstallationCheck
-from portal.models.assistant_grants import AssistantClient, AssistantGrant, AuthorizationCode
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantClient, AssistantGrant, AuthorizationCode
 from portal.web.pages.assistants import consent
 from tests.support.oauth_assistant import METADATA, OAuthAssistant, switch_on, works
 from tests.support.retention import expire

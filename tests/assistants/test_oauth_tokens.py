@@ -10,8 +10,7 @@ from authlib.oauth2.rfc8414 import AuthorizationServerMetadata
 
 from portal.actions.assistants.grant_tokens import MAX_TOKENS
 from portal.base.database import database, release
-from portal.models.assistant_grants import AssistantGrant, AssistantToken, AuthorizationCode
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant, AssistantToken, AuthorizationCode
 from portal.models.audit import AuditEntry
 from portal.models.people import Tenant
 from tests.support.oauth_assistant import CALLBACK, OAuthAssistant, query_of, switch_on, works

@@ -13,8 +13,8 @@ from portal.actions.sign_in.password_links import issue_link
 from portal.actions.sign_in.passwords import set_password
 from portal.actions.sign_in.policy import update_policy
 from portal.actions.sign_in.setup import setup_link
-from portal.models.assistant_grants import AuthorizationCode
-from portal.models.factors import Factor
+from portal.models.assistants import AuthorizationCode
+from portal.models.sign_in import Factor
 from portal.web.middleware.guards import Permission
 from tests.support.factors import add_app, add_passkey, app_key, code_at, use_localhost
 from tests.support.oauth_assistant import OAuthAssistant, switch_on

@@ -17,9 +17,9 @@ from portal.actions.sign_in.policy import update_policy
 from portal.base.crypto import keys
 from portal.base.database import database
 from portal.cli import main
-from portal.models.factors import Factor
 from portal.models.notifications import Delivery
 from portal.models.people import Tenant
+from portal.models.sign_in import Factor
 from tests.support.factors import (
     PRESENT,
     Passkey,

@@ -12,8 +12,7 @@ from portal.actions.sign_in.tokens import create_token
 from portal.base.errors import Conflict
 from portal.cli import main
 from portal.logic.sign_in.lifetimes import DAY, HOUR
-from portal.models.assistant_grants import AssistantGrant, AssistantToken
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant, AssistantToken
 from portal.models.notifications import ResetRequest
 from portal.models.people import ApiToken
 from portal.models.sign_in import PasswordLink

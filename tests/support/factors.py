@@ -19,7 +19,7 @@ from portal.base.database import transaction
 from portal.base.ids import new_id
 from portal.base.settings import settings
 from portal.logic.sign_in import codes
-from portal.models.factors import Factor
+from portal.models.sign_in import Factor
 
 PRESENT, VERIFIED, ATTESTED = 0x01, 0x04, 0x40
 

@@ -12,14 +12,14 @@ from portal.base.database.prepared import Prepared, Reader, param
 from portal.base.errors import Forbidden, NotFound, Unauthenticated
 from portal.logic.assistants.grant_tokens import family_of
 from portal.logic.assistants.redirects import is_allowed
-from portal.models.assistant_grants import (
+from portal.models.assistants import (
     AllowedClient,
+    Assistant,
     AssistantClient,
     AssistantGrant,
     AssistantToken,
     AuthorizationCode,
 )
-from portal.models.assistants import Assistant
 from portal.models.people import ApiToken, Tenant, User
 
 _BY_ACCESS_TOKEN = Prepared(

@@ -23,8 +23,7 @@ from portal.logic.approvals.argument_rules.decision import DENIED, UNCONFIRMED, 
 from portal.logic.approvals.argument_rules.rule import DENY
 from portal.logic.approvals.argument_rules.totals import Count
 from portal.logic.calls import pauses
-from portal.models.assistant_grants import AssistantGrant
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant
 from portal.models.calls import Call
 from portal.models.people import ApiToken, Tenant, User
 

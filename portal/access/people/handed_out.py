@@ -11,7 +11,7 @@ from portal.access.people.accounts import access_user
 from portal.access.sign_in.tokens import tokens_of
 from portal.base.errors import Forbidden
 from portal.models.approvals import RememberedDestination
-from portal.models.assistant_grants import AssistantGrant
+from portal.models.assistants import AssistantGrant
 from portal.models.connections import StandingApproval
 from portal.models.people import ApiToken, User
 

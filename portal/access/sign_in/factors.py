@@ -4,8 +4,8 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from portal.base.settings import settings
-from portal.models.factors import Factor
 from portal.models.people import User
+from portal.models.sign_in import Factor
 
 PASSKEY, APP, RECOVERY_CODE = "passkey", "authenticator app", "recovery code"
 

@@ -20,13 +20,13 @@ from portal.base.jsontext import JsonObject
 from portal.logic.assistants import grant_tokens as tokens
 from portal.logic.assistants.redirects import destination
 from portal.logic.sign_in.lifetimes import DAY
-from portal.models.assistant_grants import (
+from portal.models.assistants import (
+    Assistant,
     AssistantClient,
     AssistantGrant,
     AssistantToken,
     AuthorizationCode,
 )
-from portal.models.assistants import Assistant
 from portal.models.people import Tenant
 
 # The most that one grant keeps of each kind, however fast its client refreshes.

@@ -13,8 +13,7 @@ from portal.logic.assistants.redirects import is_allowed, valid_allowed_clients
 from portal.logic.audit import changes
 from portal.logic.json_schemas import Checker, list_of, record, text
 from portal.logic.tools.selection import selection_of
-from portal.models.assistant_grants import AllowedClient
-from portal.models.assistants import Assistant
+from portal.models.assistants import AllowedClient, Assistant
 from portal.models.people import User
 
 _SELECTION = Checker(record(selection=list_of(text(64, 1), 10_000)))

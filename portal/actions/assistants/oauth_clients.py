@@ -14,7 +14,7 @@ from portal.base.jsontext import JsonObject
 from portal.base.queue import long_polls
 from portal.base.settings import DAY
 from portal.logic.assistants import client_metadata
-from portal.models.assistant_grants import AssistantClient, AssistantGrant, AuthorizationCode
+from portal.models.assistants import AssistantClient, AssistantGrant, AuthorizationCode
 from portal.models.people import Tenant
 
 FETCH_JOB = "worker.jobs.assistants.oauth_clients.fetch_metadata_document"

@@ -15,8 +15,12 @@ from portal.base.ids import first_id_at
 from portal.base.settings import DAY, settings
 from portal.logic.calls.states import UNFINISHED
 from portal.models.approvals import RunningTotal
-from portal.models.assistant_grants import AssistantClient, AssistantGrant, AuthorizationCode
-from portal.models.assistants import UndeliveredCall
+from portal.models.assistants import (
+    AssistantClient,
+    AssistantGrant,
+    AuthorizationCode,
+    UndeliveredCall,
+)
 from portal.models.audit import AuditEntry, Evidence
 from portal.models.calls import Call, Media
 from portal.models.connections import Secret, StandingApproval

@@ -25,8 +25,7 @@ from portal.base.database import after_commit, transaction, tuples
 from portal.logic.approvals.argument_rules.decision import DENIED
 from portal.logic.approvals.argument_rules.rule import DENY
 from portal.logic.calls.states import WAITING, Status
-from portal.models.assistant_grants import AssistantGrant
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant
 from portal.models.calls import Call, ParkedCall
 from portal.models.people import ApiToken
 from portal.models.rechecks import DueRecheck

@@ -8,8 +8,7 @@ from portal.actions.people.authorization import audit_user, user_admin_transacti
 from portal.actions.sign_in.tokens import revoke_token, revoke_tokens_of
 from portal.base.errors import NotFound, found
 from portal.models.approvals import RememberedDestination
-from portal.models.assistant_grants import AssistantGrant, AuthorizationCode
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant, AuthorizationCode
 from portal.models.connections import StandingApproval, UserConnection
 from portal.models.people import User
 

@@ -33,8 +33,8 @@ from portal.logic.json_schemas import invalid_field
 from portal.logic.notifications.mail import FACTORS_EVENT, factors_message
 from portal.logic.people.validation import valid_name
 from portal.logic.sign_in import codes, passkeys
-from portal.models.factors import Factor
 from portal.models.people import User
+from portal.models.sign_in import Factor
 
 PAGE = "/account/factors"
 MAX_PASSKEYS = 20

@@ -23,8 +23,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.audit import changes
 from portal.logic.json_schemas import BOOLEAN, Checker, choice, nullable, record
 from portal.logic.sign_in.lifetimes import DAY, MAX_DAYS, MAX_SESSION_HOURS
-from portal.models.assistant_grants import AssistantGrant, AssistantToken
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AssistantGrant, AssistantToken
 from portal.models.people import ApiToken, Tenant, User
 from portal.models.sign_in import PasswordLink
 

@@ -25,8 +25,8 @@ from portal.base.errors import Invalid, RateLimited
 from portal.base.settings import DAY
 from portal.logic.json_schemas import invalid_field
 from portal.logic.sign_in import codes, passkeys
-from portal.models.factors import Factor
 from portal.models.people import User
+from portal.models.sign_in import Factor
 
 CHALLENGE_SECONDS = 15 * 60
 # Wrong answers allowed in one window, and in a day. A guess at an app's code is right 3 times in a

@@ -16,9 +16,8 @@ from portal.base.errors import Forbidden, NotFound, PortalError, RateLimited, Un
 from portal.logic.people.validation import MAX_EMAIL, normalize_email
 from portal.logic.sign_in import passkeys
 from portal.logic.sign_in.sso_refusals import SsoRequired
-from portal.models.factors import Factor
 from portal.models.people import Tenant, User
-from portal.models.sign_in import EndedSession
+from portal.models.sign_in import EndedSession, Factor
 
 # Failed sign-ins allowed in one window. The lowest limit is per email and network together, so
 # that a stranger on another network cannot easily lock someone out.

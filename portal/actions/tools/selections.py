@@ -12,8 +12,7 @@ from portal.base.database import is_postgres, tuples
 from portal.base.jsontext import JsonObject
 from portal.logic.tools.aliases import names_connection, renamed
 from portal.logic.tools.selection import ALL
-from portal.models.assistant_grants import AuthorizationCode
-from portal.models.assistants import Assistant
+from portal.models.assistants import Assistant, AuthorizationCode
 from portal.models.calls import Conversation
 from portal.models.connections import Connection
 from portal.models.people import ApiToken

@@ -25,7 +25,7 @@ from portal.cli import store_checks
 from portal.cli.store_checks import Level, Messages
 from portal.logic.invisible_characters import HIDDEN
 from portal.logic.sharing.host_secrets import ENDPOINTS_PREFIX, VALUE_PREFIX
-from portal.models.assistant_grants import AssistantClient
+from portal.models.assistants import AssistantClient
 from portal.models.connections import Secret
 from worker.net import smtp
 

@@ -5,8 +5,8 @@ import pytest
 from portal.access.calls.lookup import load_call
 from portal.access.calls.send_permission import SendDenied, authorize_send
 from portal.actions.calls.waiting_calls import end_calls_of_ended_tokens
-from portal.models.assistant_grants import AssistantGrant
 from portal.models.assistants import Assistant as AssistantRow
+from portal.models.assistants import AssistantGrant
 from portal.models.calls import Call
 from portal.models.people import ApiToken
 from tests.support.api import Api

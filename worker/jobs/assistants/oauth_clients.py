@@ -4,7 +4,7 @@ from portal.actions.assistants import oauth_clients
 from portal.base.errors import Invalid, PortalError
 from portal.base.jsontext import JsonObject
 from portal.logic.assistants import client_metadata
-from portal.models.assistant_grants import AssistantClient
+from portal.models.assistants import AssistantClient
 from worker.jobs.connections.clients import discovery_deadline, outbound
 from worker.net import RemoteError
 from worker.runtime.registry import job

@@ -8,7 +8,7 @@ from portal.actions.assistants import grants
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import INTEGER, STRING, TIME, list_of, nullable, record, reply, text
-from portal.models.assistant_grants import AssistantGrant
+from portal.models.assistants import AssistantGrant
 from portal.web.api.routing import NEXT_CURSOR, PAGING, Section
 
 api = Section("admin.assistants", Scope.ADMIN)

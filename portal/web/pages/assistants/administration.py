@@ -12,7 +12,7 @@ from portal.access.assistants.grants import (
 from portal.actions.assistants.grants import revoke_grant, set_allowed_clients
 from portal.logic.assistants.redirects import destination, is_metadata_url, valid_allowed_clients
 from portal.logic.people.validation import split_list
-from portal.models.assistant_grants import AssistantGrant
+from portal.models.assistants import AssistantGrant
 from portal.web.forms import NumberedPage, form_text, redirect_with_success, unless_changed
 from portal.web.forms.confirmation import confirmed
 from portal.web.pages.routing import Permission, form_of, page

@@ -15,7 +15,7 @@ from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.assistants.grant_tokens import SCOPE
 from portal.logic.assistants.redirects import is_registered
-from portal.models.assistant_grants import AssistantClient, AssistantGrant, AuthorizationCode
+from portal.models.assistants import AssistantClient, AssistantGrant, AuthorizationCode
 
 
 class Client(rfc6749.ClientMixin):
