@@ -11,6 +11,7 @@ from portal.access.actor import Actor
 from portal.access.approvals.standing_approvals import accepted_definitions
 from portal.access.connections.failures import failing_shared
 from portal.access.connections.status import health_of
+from portal.access.people.groups import ids_by_name
 from portal.access.sharing.access_changes import load_access_snapshot
 from portal.access.sharing.known_tools import offered_names, stored_rule_warnings
 from portal.access.sharing.sources import origin, policy_refusal
@@ -81,13 +82,9 @@ def all_shared(tenant_id: str) -> list[Connection]:
     return list(shared.order_by(Connection.slug))
 
 
-def names_in(model: type[Role | Audience], tenant_id: str) -> set[str]:
-    return {name for (name,) in tuples(model.select(model.name).where(model.tenant == tenant_id))}
-
-
 def summarize_shared(actor: Actor, connections: list[Connection]) -> list[SharedSummary]:
     tenant = actor.tenant
-    roles, audiences = names_in(Role, tenant.id), names_in(Audience, tenant.id)
+    roles, audiences = ids_by_name(Role, tenant.id), ids_by_name(Audience, tenant.id)
     offered = offered_names([row.id for row in connections if depends_on_tools(row.spec)])
     has_rules = any(row.spec.rules for row in connections)
     slugs = {row.slug for row in all_shared(tenant.id)} if has_rules else set()
@@ -95,7 +92,7 @@ def summarize_shared(actor: Actor, connections: list[Connection]) -> list[Shared
     for row in connections:
         addresses = {each for each in row.spec.allowed_users if "@" in each}
         warnings = [
-            *_warnings(row.spec, roles, audiences),
+            *_warnings(row.spec, roles.keys(), audiences.keys()),
             *likely_mistakes(row.spec, offered[row.id]),
             *stored_rule_warnings(row, slugs),
             *unknown_people_warnings(tenant.id, addresses),
@@ -109,7 +106,7 @@ def summarize_shared(actor: Actor, connections: list[Connection]) -> list[Shared
     return list(summaries.values())
 
 
-def _warnings(spec: ConnectionSpec, roles: set[str], audiences: set[str]) -> Iterator[str]:
+def _warnings(spec: ConnectionSpec, roles: Set[str], audiences: Set[str]) -> Iterator[str]:
     if refused := policy_refusal(spec.document):
         yield refused
     if not spec.allowed_tools:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
 
-from portal.base import jsontext
 from portal.base.jsontext import JsonObject
 from portal.logic.connections.spec import HOST_MODES
 from portal.logic.connections.tool_patterns import INACTIVE
@@ -113,30 +112,3 @@ def tool_rows(document: JsonObject, tools: list[JsonObject]) -> list[ToolRow]:
         ToolRow(name, offered.get(name), frozenset(key for key in lists if name in lists[key]))
         for name in names
     ]
-
-
-def tool_changes(before: JsonObject, after: JsonObject) -> list[tuple[str, list[str], list[str]]]:
-    """For each list of tools that differs: its key, the names added and the names removed."""
-    keys = (*TOOL_LISTS, INACTIVE)
-    sets = ((key, set(before.get(key, ())), set(after.get(key, ()))) for key in keys)
-    return [(key, sorted(new - old), sorted(old - new)) for key, old, new in sets if old != new]
-
-
-def rule_changes(before: JsonObject, after: JsonObject) -> list[tuple[str, int, str]]:
-    """Each rule that is `removed` or `added`, with its index and digest. Order decides nothing."""
-    old, new = (
-        {jsontext.digest(rule): index for index, rule in enumerate(each.get("rules", ()))}
-        for each in (before, after)
-    )
-    removed = [("removed", index, key) for key, index in old.items() if key not in new]
-    return removed + [("added", index, key) for key, index in new.items() if key not in old]
-
-
-def approval_changes(before: JsonObject, after: JsonObject) -> dict[str, list[Any]]:
-    """For `approval` and `approverRoles`, if it differs: the old value and the new."""
-    both = (before, after)
-    values = {
-        "approval": [each.get("approval", "always") for each in both],
-        "approverRoles": [sorted(each.get("approverRoles", ())) for each in both],
-    }
-    return {key: pair for key, pair in values.items() if pair[0] != pair[1]}

@@ -3,7 +3,12 @@
 from portal.access.actor import Actor, Scope
 from portal.access.connections.secret_headers import secret_headers_view
 from portal.access.error_view import ERROR
-from portal.access.sharing.access_changes import ACCESS_CHANGES, changes_view
+from portal.access.sharing.access_changes import (
+    ACCESS_CHANGES,
+    changes_view,
+    compare,
+    load_access_snapshot,
+)
 from portal.access.sharing.known_tools import known_tools
 from portal.access.sharing.shared_connections import (
     ChangedTool,
@@ -13,7 +18,8 @@ from portal.access.sharing.shared_connections import (
     source_problems,
     summarize_shared,
 )
-from portal.actions.sharing import approval_exemptions, discoveries, shared_connections
+from portal.actions.sharing import approval_exemptions, discoveries
+from portal.actions.sharing.shared_connections import EXTRAS, Draft, remove
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.connections.document import FIELDS, SECRET_HEADER_NAMES, WRITE_ONLY
@@ -55,7 +61,7 @@ DOCUMENT = record(
     **FIELDS,
     **WRITE_ONLY,
     **SECRET_HEADER_NAMES,
-    **shared_connections.EXTRAS,
+    **EXTRAS,
     **{key: shape | {"readOnly": True} for key, shape in _REPORTED.items()},
 ) | {"title": "SharedConnectionDocument"}
 PROBLEM = reply("SourceProblem", origin=STRING, message=STRING, since=TIME)
@@ -104,14 +110,13 @@ def _view(actor: Actor, connection: Connection) -> JsonObject:
 
 
 def _access_preview(actor: Actor, slug: str | None, body: JsonObject) -> JsonObject:
-    change = shared_connections.draft(actor, slug, body)
-    effects = shared_connections.effects_of(actor, change)
+    draft, before = Draft(actor, slug, body), load_access_snapshot(actor.tenant.id)
     return {
-        "changes": changes_view(effects.people),
-        "dropsCredentials": change.drops_credentials,
-        "replacesSecretOf": [each.slug for each in effects.secret_users],
-        "stopsPersonalOf": effects.stops,
-        "changed": _changed_view(effects.changed),
+        "changes": changes_view(compare(before, before.with_connection(draft.spec))),
+        "dropsCredentials": draft.drops_credentials,
+        "replacesSecretOf": [each.slug for each in draft.secret_users()],
+        "stopsPersonalOf": draft.stopped_owners(),
+        "changed": _changed_view(draft.changed_tools()),
     }
 
 
@@ -142,7 +147,7 @@ def add_shared_connection(actor: Actor, body: JsonObject) -> JsonObject:
     another connection's secret, it is 409 `secret_in_use` without `replaceSecret`. `discoveryId`
     makes the definitions that were found there the accepted ones.
     """
-    return _view(actor, shared_connections.save(actor, shared_connections.draft(actor, None, body)))
+    return _view(actor, Draft(actor, None, body).save())
 
 
 @api.route("POST", "/admin/connection-preview", replies={200: PREVIEW}, **_TAKES_DOCUMENT)
@@ -166,7 +171,7 @@ def update_shared_connection(actor: Actor, slug: str, body: JsonObject) -> JsonO
     gives it, or else as it was first met. A tool that was already free gets another definition only
     through `acceptDefinitions`, even at a new endpoint.
     """
-    return _view(actor, shared_connections.save(actor, shared_connections.draft(actor, slug, body)))
+    return _view(actor, Draft(actor, slug, body).save())
 
 
 @api.route("POST", f"{ONE}/preview", replies={200: PREVIEW}, **_TAKES_DOCUMENT)
@@ -178,7 +183,7 @@ def preview_connection_change(actor: Actor, slug: str, body: JsonObject) -> Json
 @api.route("DELETE", ONE, replies={204: None})
 def remove_shared_connection(actor: Actor, slug: str) -> None:
     """Remove a shared connection, with everyone's credentials and standing approvals for it."""
-    shared_connections.remove(actor, slug)
+    remove(actor, slug)
 
 
 @api.route(

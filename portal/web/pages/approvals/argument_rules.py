@@ -16,10 +16,10 @@ from portal.access.approvals.argument_rules import apply_rules
 from portal.access.approvals.past_calls import suggestions
 from portal.access.approvals.standing_approvals import accepted_definitions
 from portal.access.effects import Effects
-from portal.access.people.groups import stored_tenant_rules
+from portal.access.people.groups import ids_by_name, stored_tenant_rules
 from portal.access.sharing.governed_endpoints import stopped_personal
 from portal.access.sharing.known_tools import known_tools, newest_tools, offered_names
-from portal.access.sharing.shared_connections import access_shared, all_shared, names_in
+from portal.access.sharing.shared_connections import access_shared, all_shared
 from portal.access.tools.definitions import as_submitted, why_invalid
 from portal.actions.approvals.replays import replay_connection, replay_tenant
 from portal.actions.approvals.tenant_rules import save_tenant_rules
@@ -205,7 +205,7 @@ class _Draft(ABC):
             # A name with * would be read as a pattern, and so cover other tools too.
             "tools": [name for name in self._tools if "*" not in name],
             "sources": sources,
-            "roles": names_in(Role, tenant_id),
+            "roles": ids_by_name(Role, tenant_id),
             "comparisons": COMPARISONS,
             "conditions_of": conditions_of,
             "form_value": form_value,
@@ -249,8 +249,7 @@ class _ConnectionDraft(_Draft):
             "revision": request.form.get("revision", type=int),
             "definitionIds": list(self._definitions),
         }
-        change = shared_connections.draft(self._actor, self._connection.slug, given)
-        shared_connections.save(self._actor, change)
+        shared_connections.Draft(self._actor, self._connection.slug, given).save()
 
     def _changes(self, rules: list[JsonObject]) -> Effects:
         old, new = set(self._listed), set(self._known())

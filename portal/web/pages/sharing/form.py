@@ -3,27 +3,25 @@
 It is rendered again, with what was entered, after "Discover tools" and for the review step.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from flask import g, render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
+from portal.access.people.groups import ids_by_name
 from portal.access.sharing.known_tools import known_tools, offered_names
-from portal.access.sharing.shared_connections import (
-    find_discovery,
-    names_in,
-    unknown_people_warnings,
-)
+from portal.access.sharing.shared_connections import find_discovery, unknown_people_warnings
 from portal.actions.sharing import discoveries, shared_connections
 from portal.base.errors import PortalError
 from portal.base.settings import settings
 from portal.logic.approvals.argument_rules.conditions import conditions_of
 from portal.logic.approvals.argument_rules.rule import typed_rules
 from portal.logic.approvals.differences import between
+from portal.logic.audit.changes import of_connection
 from portal.logic.connections.document import secret_destination
 from portal.logic.connections.oauth_client_metadata import callback_url
+from portal.logic.connections.tool_patterns import INACTIVE
 from portal.logic.connections.warnings import likely_mistakes
 from portal.logic.sharing import form
 from portal.logic.sharing.host_secrets import destination_of
@@ -41,6 +39,8 @@ ALL = "/admin/connections"
 NEW = f"{ALL}/_new"
 EDIT = f"{ALL}/<slug>/edit"
 _SECRET_FIELDS = ("hostSecret", "clientKey", "oauthClientSecret", "carried", "carriedHeaders")
+#: A change to one of these keys is shown before it is saved.
+_REVIEWED = (*form.TOOL_LISTS, INACTIVE, "approval", "approverRoles", "rules")
 
 
 def _saves_a_secret(_actor: Actor) -> bool:
@@ -107,8 +107,8 @@ class _Form:
             form_value=form.form_value,
             shown=shown_fields(actor, current),
             secret=self._secret if request.form else None,
-            roles=names_in(Role, actor.tenant.id),
-            audiences=names_in(Audience, actor.tenant.id),
+            roles=ids_by_name(Role, actor.tenant.id),
+            audiences=ids_by_name(Audience, actor.tenant.id),
             callback=callback_url(settings().base_url),
             limits=(settings().call_timeout, settings().max_call_timeout),
             **context,
@@ -129,38 +129,35 @@ class _Form:
         if self._secret_key != "bearerToken":
             self._secret.check()
             given[self._secret_key] = self._secret.value
-        change = shared_connections.draft(actor, current.slug if current else None, given)
-        effects = shared_connections.effects_of(actor, change)
-        before, after = current.spec.document if current else {}, change.document
-        offered = effects.changed[:REVIEWED_AT_ONCE]
-        newly_named = change.spec.allowed_users - set(before.get("allowedUsers", ()))
+        draft = shared_connections.Draft(actor, current.slug if current else None, given)
+        before = current.spec.document if current else {}
+        changes = of_connection(before, draft.document)
+        changed, secret_users = draft.changed_tools(), draft.secret_users()
+        offered = changed[:REVIEWED_AT_ONCE]
+        newly_named = draft.spec.allowed_users - set(before.get("allowedUsers", ()))
         review: dict[str, Any] = {
-            "tools": form.tool_changes(before, after),
-            "approval": form.approval_changes(before, after),
-            "rules": form.rule_changes(before, after),
-            "allows_personal": bool(after.get("allowPersonal")) and not before.get("allowPersonal"),
-            "moves": bool(before) and before["endpoint"] != after["endpoint"],
-            "secret_users": [each.slug for each in effects.secret_users],
-            "changed": [each.definition_id for each in effects.changed],
+            "changes": {key: changes[key] for key in _REVIEWED if key in changes},
+            "allows_personal": changes.get("allowPersonal", {}).get("after"),
+            "moves": bool(current) and before["endpoint"] != draft.spec.endpoint,
+            "secret_users": [each.slug for each in secret_users],
+            "changed": [each.definition_id for each in changed],
             "warnings": unknown_people_warnings(actor.tenant.id, newly_named),
         }
         ticked = request.form.getlist("acceptDefinitions")
-        accepted = frozenset(each.definition_id for each in offered).intersection(ticked)
-        change = replace(change, accepted=accepted, replace_secret=bool(effects.secret_users))
+        draft.accepted = frozenset(each.definition_id for each in offered).intersection(ticked)
+        draft.replace_secret = bool(secret_users)
         try:
             with confirmed(actor, "Save?", also_shown=any(review.values()) and review):
-                saved = shared_connections.save(actor, change)
+                saved = draft.save()
         except Unconfirmed as asked:
             known = offered_names([current.id])[current.id] if current else set()
             known.update(tool["name"] for tool in (discovery.tools if discovery else ()))
-            rules = {"removed": current.spec.rules if current else (), "added": change.spec.rules}
             review |= {
-                "rules": [(kind, rules[kind][index]) for kind, index, _ in review["rules"]],
+                "spec": draft.spec,
                 "conditions_of": conditions_of,
-                "stops": effects.stops,
-                "warnings": [*review["warnings"], *likely_mistakes(change.spec, known)],
-                "secret_users": [each.spec.name for each in effects.secret_users],
-                "has_exemptions": change.spec.exempt_tools or change.spec.approval == "never",
+                "stops": draft.stopped_owners(),
+                "warnings": [*review["warnings"], *likely_mistakes(draft.spec, known)],
+                "secret_users": [each.spec.name for each in secret_users],
                 "differences": [(key, new["name"], between(old, new)) for key, old, new in offered],
             }
             return self._render(review=review, asked=asked), asked.status
