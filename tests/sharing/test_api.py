@@ -98,6 +98,19 @@ def test_a_discovery_keeps_nothing_that_was_typed(site, admin, outsider, worker,
         assert other.send("GET", f"/admin/discoveries/{found['id']}").status == 404
 
 
+def test_saving_a_discovery_keeps_to_the_quota_on_definitions(site, admin, worker, serve):
+    site.configure(tenant_definition_bytes=15_000)
+
+    def share(slug):
+        document = {"id": slug, "endpoint": serve([tool(slug, description="x" * 10_000)]).url}
+        seen = {"discoveryId": discover(admin, **document)["id"]}
+        return admin.send("POST", "/admin/connections", document | seen)
+
+    assert share("first").status == 201
+    assert share("second").json["error"]["code"] == "too_large"
+    assert admin.send("GET", "/admin/connections/second").status == 404
+
+
 def test_a_discovery_uses_a_saved_token_at_its_own_endpoint_only(admin, worker, serve):
     remote, other = serve(token="mine"), serve()
     saved = admin.ok("POST", ALL, WIKI | {"endpoint": remote.url, "auth": {"mode": "bearer"}})

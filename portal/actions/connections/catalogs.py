@@ -9,16 +9,16 @@ from portal.actions import audit
 from portal.actions.calls.waiting_calls import recheck_waiting_calls
 from portal.actions.connections.stale_catalogs import expire_differing_catalogs, may_be_outdated
 from portal.actions.connections.user_connections import update_status
+from portal.actions.sharing.approval_exemptions import record_seen_definitions
 from portal.actions.tools.definition_store import store_definitions
 from portal.base import jsontext, queue
-from portal.base.database import lock, transaction, tuples
+from portal.base.database import lock, transaction
 from portal.base.database.prepared import Prepared, Select, param
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.tools.aliases import alias_of
 from portal.logic.tools.catalog import CatalogEntry
 from portal.models.connections import (
     Connection,
-    SeenDefinition,
     StandingApproval,
     Tool,
     UserConnection,
@@ -186,24 +186,6 @@ def _delete_outdated_approvals(
 
 
 def _record_seen_definitions(connection: Connection, definition_ids: dict[str, str]) -> None:
-    """Record new definitions on a shared connection.
-
-    An exemption from approval covers the tool's first definition. An administrator must accept any
-    later one.
-    """
-    spec = connection.spec
-    earlier = SeenDefinition.select(SeenDefinition.definition_id, SeenDefinition.remote_name)
-    seen = dict(tuples(earlier.where(SeenDefinition.connection == connection.id)))
-    seen_names = set(seen.values())
-    owners = {"tenant": connection.tenant_id, "connection": connection.id}
-    new = {name: key for name, key in definition_ids.items() if key not in seen}
-    changed = {name for name in new if name in seen_names and spec.may_skip_approval(name)}
-    rows = (
-        owners | {"remote_name": name, "definition_id": key, "accepted": name not in changed}
-        for name, key in new.items()
-    )
-    for batch in chunked(rows, _BATCH_SIZE):
-        SeenDefinition.insert_many(batch).execute()
-    for name in sorted(changed):
-        alias = alias_of(spec.slug, name)
+    for name in sorted(record_seen_definitions(connection, connection.spec, definition_ids)):
+        alias = alias_of(connection.slug, name)
         audit.record(connection.tenant_id, audit.SYSTEM, "tool.changed", alias, connection.id)

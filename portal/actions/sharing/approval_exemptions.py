@@ -1,7 +1,7 @@
 """Recording which definitions of a tool an administrator has exempted from approval.
 
 An exemption covers only accepted definitions, so a tool that the server changes needs approval
-again.
+again. For a connection that others can see, the caller holds the tenant's `definitions` lock.
 """
 
 from collections import defaultdict
@@ -13,26 +13,43 @@ from portal.access.actor import Actor
 from portal.access.sharing.shared_connections import access_shared
 from portal.actions import audit
 from portal.actions.connections.stale_catalogs import expire_differing_catalogs
-from portal.base import jsontext
-from portal.base.database import lock, transaction, tuples
+from portal.base.database import transaction, tuples
 from portal.base.errors import NotFound
 from portal.base.jsontext import JsonObject
 from portal.logic.connections.spec import ConnectionSpec
 from portal.logic.tools.aliases import alias_of
-from portal.models.connections import Connection, SeenDefinition, ToolDefinition
+from portal.models.connections import Connection, SeenDefinition
 
 
-def _lock_and_load_history(connection: Connection) -> dict[str, list[str]]:
-    """Map tool names to definition ids, oldest first. The lock blocks other writers."""
-    lock(f"definitions {connection.tenant_id}")
+def _history(connection: Connection) -> dict[str, list[str]]:
+    """Map tool names to definition ids, oldest first."""
     seen = SeenDefinition.select(SeenDefinition.remote_name, SeenDefinition.definition_id)
-    on_connection = seen.where(SeenDefinition.connection == connection.id).order_by(
-        SeenDefinition.id
-    )
+    on_connection = seen.where(SeenDefinition.connection == connection.id)
     history = defaultdict(list)
-    for name, definition_id in tuples(on_connection):
+    for name, definition_id in tuples(on_connection.order_by(SeenDefinition.id)):
         history[name].append(definition_id)
     return dict(history)
+
+
+def record_seen_definitions(
+    connection: Connection, spec: ConnectionSpec | None, definition_ids: dict[str, str]
+) -> set[str]:
+    """Record the new ones, given by tool name. Returns the tools that `spec` exempts and changed.
+
+    An exemption covers a tool's first definition. An administrator must accept any later one, where
+    the difference is shown.
+    """
+    history = _history(connection)
+    new = {name: key for name, key in definition_ids.items() if key not in history.get(name, ())}
+    changed = {name for name in new if name in history and spec and spec.may_skip_approval(name)}
+    owners = {"tenant": connection.tenant_id, "connection": connection.id}
+    rows = (
+        owners | {"remote_name": name, "definition_id": key, "accepted": name not in changed}
+        for name, key in new.items()
+    )
+    for batch in chunked(rows, 100):
+        SeenDefinition.insert_many(batch).execute()
+    return changed
 
 
 def accept_newly_exempt_tools(
@@ -43,22 +60,17 @@ def accept_newly_exempt_tools(
     Its other definitions are marked as not accepted.
     """
     spec = connection.spec
-    now, earlier = (
-        (each.approval, each.exempt_tools, each.rule_allowed) for each in (spec, before)
-    )
+    now, earlier = ((s.approval, s.exempt_tools, s.rule_allowed) for s in (spec, before))
     if now == earlier:
         return
     accepted: set[str] = set()
     affected: set[str] = set()
-    for name, definition_ids in _lock_and_load_history(connection).items():
+    for name, ids in _history(connection).items():
         if spec.may_skip_approval(name) and not before.may_skip_approval(name):
-            accepted.update(
-                [definition_id for definition_id in definition_ids if definition_id in shown]
-                or definition_ids[:1]
-            )
-            affected.update(definition_ids)
-    for is_accepted, ids in ((True, accepted), (False, affected - accepted)):
-        for batch in chunked(ids, 500):
+            accepted.update(shown & set(ids) or ids[:1])
+            affected.update(ids)
+    for is_accepted, keys in ((True, accepted), (False, affected - accepted)):
+        for batch in chunked(keys, 500):
             SeenDefinition.update(accepted=is_accepted).where(
                 SeenDefinition.connection == connection.id, SeenDefinition.definition_id.in_(batch)
             ).execute()
@@ -70,8 +82,7 @@ def forget_unexempt_tools(connection: Connection) -> None:
     Those keep their history, or the new server's definitions would count as first ones, and be
     exempt without anyone's acceptance.
     """
-    history = _lock_and_load_history(connection)
-    names = (name for name in history if not connection.spec.may_skip_approval(name))
+    names = (name for name in _history(connection) if not connection.spec.may_skip_approval(name))
     for batch in chunked(names, 500):
         SeenDefinition.delete().where(
             SeenDefinition.connection == connection.id, SeenDefinition.remote_name.in_(batch)
@@ -81,33 +92,10 @@ def forget_unexempt_tools(connection: Connection) -> None:
 def accept_discovered_tools(
     connection: Connection, before: ConnectionSpec | None, tools: dict[str, JsonObject]
 ) -> None:
-    """Store the definitions that the administrator saw in a discovery as accepted.
-
-    A change to a tool that was already exempt is stored as not accepted. That takes a decision of
-    its own, made where the difference is shown.
-    """
-    tenant_id, history = connection.tenant_id, _lock_and_load_history(connection)
-
-    def is_accepted(name: str) -> bool:
-        return not (name in history and before and before.may_skip_approval(name))
-
-    new = ((key, tool) for key, tool in tools.items() if key not in history.get(tool["name"], ()))
-    owners = {"tenant": tenant_id, "connection": connection.id}
-    for batch in chunked(new, 100):
-        ToolDefinition.insert_many(
-            {"id": definition_id, "tenant": tenant_id, "body": jsontext.dumps(tool)}
-            for definition_id, tool in batch
-        ).on_conflict_ignore().execute()
-        SeenDefinition.insert_many(
-            owners
-            | {
-                "remote_name": tool["name"],
-                "definition_id": key,
-                "accepted": is_accepted(tool["name"]),
-            }
-            for key, tool in batch
-        ).execute()
-    expire_differing_catalogs(connection, {tool["name"]: key for key, tool in tools.items()})
+    """Accept what the administrator saw in a discovery, apart from changes to exempt tools."""
+    definition_ids = {tool["name"]: key for key, tool in tools.items()}
+    record_seen_definitions(connection, before, definition_ids)
+    expire_differing_catalogs(connection, definition_ids)
 
 
 def accept_definition(actor: Actor, slug: str, definition_id: str) -> None:
@@ -119,12 +107,7 @@ def accept_definition(actor: Actor, slug: str, definition_id: str) -> None:
             raise NotFound("This connection has no such tool definition.")
         waiting = (SeenDefinition.id == seen.id) & ~SeenDefinition.accepted
         if SeenDefinition.update(accepted=True).where(waiting).execute():
-            alias = alias_of(slug, seen.remote_name)
+            tenant_id, alias = actor.tenant.id, alias_of(slug, seen.remote_name)
             audit.record(
-                actor.tenant.id,
-                actor,
-                "tool.accepted",
-                alias,
-                connection.id,
-                definition=definition_id,
+                tenant_id, actor, "tool.accepted", alias, connection.id, definition=definition_id
             )

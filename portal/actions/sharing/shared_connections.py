@@ -18,6 +18,7 @@ from portal.actions.connections.secret_headers import resolve_secret_headers
 from portal.actions.sharing.approval_exemptions import accept_definition, accept_discovered_tools
 from portal.actions.sharing.host_secrets import clean_secret, store_secret
 from portal.actions.sharing.sources import clear_missing_source_problem
+from portal.actions.tools.definition_store import store_definitions
 from portal.base import jsontext
 from portal.base.database import transaction
 from portal.base.errors import Forbidden
@@ -132,6 +133,8 @@ class Draft:
                     actor, actor.tenant.id, None, "admin", document, secret, headers
                 )
                 accept_discovered_tools(saved, None, discovered)
+            bodies = {key: jsontext.dumps(tool) for key, tool in discovered.items()}
+            store_definitions(actor.tenant.id, actor.user.id, bodies)
             for definition_id in sorted(self.accepted):
                 accept_definition(actor, saved.slug, definition_id)
             if self._host_secret:

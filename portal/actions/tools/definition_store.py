@@ -23,7 +23,11 @@ def store_definitions(tenant_id: str, user_id: str, bodies: dict[str, str]) -> N
     together may each pass it.
     """
     missing = bodies.keys() - _stored_ids(list(bodies))
-    _check_quotas(tenant_id, user_id, sum(_size(bodies[key]) for key in missing))
+    if added := sum(_size(bodies[key]) for key in missing):
+        in_tenant = ToolDefinition.tenant == tenant_id
+        by_user = in_tenant & (ToolDefinition.added_by == user_id)
+        _check_quota("user_definition_bytes", "your", by_user, added)
+        _check_quota("tenant_definition_bytes", "your organization's", in_tenant, added)
     owners = {"tenant": tenant_id, "added_by": user_id}
     for batch in chunked(bodies, _BATCH_SIZE):
         rows = [
@@ -50,16 +54,8 @@ def _stored_ids(ids: list[str]) -> set[str]:
     }
 
 
-def _check_quotas(tenant_id: str, user_id: str, added: int) -> None:
-    in_tenant = ToolDefinition.tenant == tenant_id
-    by_user = in_tenant & (ToolDefinition.added_by == user_id)
-    _check_quota("user_definition_bytes", "your", by_user, added)
-    _check_quota("tenant_definition_bytes", "your organization's", in_tenant, added)
-
-
 def _check_quota(setting: str, whose: str, counted: Any, added: int) -> None:
-    limit = getattr(settings(), setting)
-    if not (limit and added):
+    if not (limit := getattr(settings(), setting)):
         return
     used = ToolDefinition.select(fn.SUM(ToolDefinition.size)).where(counted).scalar() or 0
     if used + added > limit:
