@@ -94,6 +94,10 @@ class Connection(DocumentRow):
     class Meta:
         indexes = ((("owner", "slug"), True), (("tenant", "owner", "slug"), False))
 
+    @classmethod
+    def shared_in(cls, tenant_id: str, *columns: Any) -> Any:
+        return cls.select(*columns).where(cls.tenant == tenant_id, cls.owner.is_null())
+
     @property
     def shared(self) -> bool:
         return self.owner_id is None

@@ -102,12 +102,11 @@ def load_access_snapshot(tenant_id: str) -> AccessSnapshot:
     grants = UserRole.select(UserRole.user, Role.name).join(Role)
     for user_id, role in database.execute(grants.where(UserRole.tenant == tenant_id)).fetchall():
         roles_by_user[user_id].add(role)
-    shared = Connection.select().where(Connection.tenant == tenant_id, Connection.owner.is_null())
     users = database.execute(active).fetchall()
     return AccessSnapshot(
         {email: frozenset(roles_by_user[user_id]) for user_id, email in users},
         load_audiences(AudienceMember.tenant == tenant_id),
-        {row.slug: row.spec for row in shared},
+        {row.slug: row.spec for row in Connection.shared_in(tenant_id)},
     )
 
 

@@ -38,9 +38,7 @@ def _search(index: _Index, url: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def _tenant_index(tenant_id: str, version: str) -> _Index:
     """`version` comes with the tenant's row, so a call needs no query for this check."""
-    shared = Connection.select(Connection.id, Connection.document).where(
-        Connection.tenant == tenant_id, Connection.owner.is_null()
-    )
+    shared = Connection.shared_in(tenant_id, Connection.id, Connection.document)
     return _index((key, spec_of(document)) for key, document in tuples(shared))
 
 

@@ -113,8 +113,7 @@ def secret_uses(tenant_id: str) -> list[SecretUse]:
         endpoint = StoredSecret.sealed_endpoint.read(row) or row.endpoint
         key = row.reference, Destination(row.mode, endpoint, row.issuer)
         uses[key] = SecretUse(*key, stored=row)
-    shared = Connection.select().where(Connection.tenant == tenant_id, Connection.owner.is_null())
-    for connection in shared.order_by(Connection.slug):
+    for connection in Connection.shared_in(tenant_id).order_by(Connection.slug):
         for key in set(named_secrets(connection.spec.document)):
             uses.setdefault(key, SecretUse(*key)).connections.append(connection)
     return [uses[key] for key in sorted(uses)]

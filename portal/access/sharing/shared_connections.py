@@ -17,7 +17,7 @@ from portal.access.sharing.known_tools import offered_names, stored_rule_warning
 from portal.access.sharing.sources import origin, policy_refusal
 from portal.access.tools.definitions import definitions
 from portal.base.database import tuples
-from portal.base.errors import NotFound
+from portal.base.errors import found
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.connections.spec import ConnectionSpec
@@ -67,19 +67,16 @@ class SharedSummary:
 
 
 def find_shared(tenant_id: str, slug: str) -> Connection | None:
-    found: Connection | None = Connection.get_or_none(tenant=tenant_id, slug=slug, owner=None)
-    return found
+    row: Connection | None = Connection.get_or_none(tenant=tenant_id, slug=slug, owner=None)
+    return row
 
 
 def access_shared(actor: Actor, slug: str) -> Connection:
-    if (connection := find_shared(actor.tenant.id, slug)) is None:
-        raise NotFound("There is no such shared connection.")
-    return connection
+    return found(find_shared(actor.tenant.id, slug), "shared connection")
 
 
 def all_shared(tenant_id: str) -> list[Connection]:
-    shared = Connection.select().where(Connection.tenant == tenant_id, Connection.owner.is_null())
-    return list(shared.order_by(Connection.slug))
+    return list(Connection.shared_in(tenant_id).order_by(Connection.slug))
 
 
 def summarize_shared(actor: Actor, connections: list[Connection]) -> list[SharedSummary]:
@@ -217,8 +214,8 @@ def changed_tools(connection: Connection, offered: dict[str, JsonObject]) -> lis
 
 def find_discovery(actor: Actor, discovery_id: str | None) -> Discovery | None:
     """The actor's own. Another administrator's may have been made with their token."""
-    found: Discovery | None = Discovery.get_or_none(id=discovery_id or "", user=actor.user.id)
-    return found
+    row: Discovery | None = Discovery.get_or_none(id=discovery_id or "", user=actor.user.id)
+    return row
 
 
 def unknown_people_warnings(tenant_id: str, named: Set[str]) -> list[str]:
@@ -226,8 +223,7 @@ def unknown_people_warnings(tenant_id: str, named: Set[str]) -> list[str]:
     if not named:
         return []
     in_tenant = User.select(User.email).where(User.tenant == tenant_id)
-    found = tuples(in_tenant.where(User.email.in_(sorted(named))))
-    unknown = named - {email for (email,) in found}
+    unknown = named - {email for (email,) in tuples(in_tenant.where(User.email.in_(sorted(named))))}
     if not unknown:
         return []
     hint = ""

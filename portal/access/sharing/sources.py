@@ -97,12 +97,8 @@ def parse_hook_result(result: str | SourceContents) -> SourceContents:
 
 def conflicting_ids(tenant_id: str, source: str, documents: list[JsonObject]) -> dict[str, str]:
     """Map each id in `documents` that another source already uses to that source."""
-    others = Connection.select(Connection.slug, Connection.source).where(
-        Connection.tenant == tenant_id,
-        Connection.owner.is_null(),
-        Connection.source != source,
-        ~Connection.suspended,
-    )
+    shared = Connection.shared_in(tenant_id, Connection.slug, Connection.source)
+    others = shared.where(Connection.source != source, ~Connection.suspended)
     wanted = {document["id"] for document in documents}
     return {slug: holder for slug, holder in tuples(others) if slug in wanted}
 

@@ -40,7 +40,8 @@ def record_seen_definitions(
     the difference is shown.
     """
     history = _history(connection)
-    new = {name: key for name, key in definition_ids.items() if key not in history.get(name, ())}
+    seen = {key for keys in history.values() for key in keys}
+    new = {name: key for name, key in definition_ids.items() if key not in seen}
     changed = {name for name in new if name in history and spec and spec.may_skip_approval(name)}
     owners = {"tenant": connection.tenant_id, "connection": connection.id}
     rows = (

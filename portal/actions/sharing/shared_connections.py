@@ -98,9 +98,7 @@ class Draft:
         """The addresses of those whose personal connections would stop."""
         tenant = self._actor.tenant
         stopped = stopped_personal(tenant.id, [self.spec]).get(self.spec.slug, [])
-        return sorted(
-            {email for email, spec in stopped if not governing_ids(tenant, spec.endpoint)}
-        )
+        return sorted({email for email, own in stopped if not governing_ids(tenant, own.endpoint)})
 
     def secret_users(self) -> list[Connection]:
         """The other connections whose secret would be replaced."""

@@ -36,10 +36,7 @@ def apply_source(
         connection_store.lock_ids(tenant_id)
         if not Tenant.select().where(Tenant.id == tenant_id).exists():
             return {}
-        shared = Connection.select().where(
-            Connection.tenant == tenant_id, Connection.owner.is_null()
-        )
-        rows = {row.slug: row for row in shared}
+        rows = {row.slug: row for row in Connection.shared_in(tenant_id)}
         own = [row for row in rows.values() if row.source == source]
         if contents.documents is not None:
             conflicts = conflicting_ids(tenant_id, source, contents.documents)
@@ -106,9 +103,6 @@ def _set_problem(tenant_id: str, source: str, place: str, message: str | None) -
 
 def clear_missing_source_problem(tenant_id: str, source: str) -> None:
     """Stop reporting a missing source once no connection comes from it."""
-    remaining = Connection.select().where(
-        Connection.tenant == tenant_id, Connection.source == source
-    )
-    if not remaining.exists():
+    if not Connection.shared_in(tenant_id).where(Connection.source == source).exists():
         of_source = (SourceProblem.tenant == tenant_id) & (SourceProblem.source == source)
         SourceProblem.delete().where(of_source, SourceProblem.message == _SOURCE_MISSING).execute()
