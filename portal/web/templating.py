@@ -43,7 +43,7 @@ def install(app: Flask) -> None:
         readable_text=invisible_characters.mark_deceptive,
         to_markers=invisible_characters.to_markers,
         thousands="{:,}".format,
-        utc=lambda seconds: datetime.fromtimestamp(seconds, UTC),
+        utc=utc,
         visible=visible,
     )
 
@@ -68,6 +68,11 @@ def claims(definition: Mapping[str, Any]) -> set[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def utc(at: float | str) -> datetime:
+    """From seconds, or from a date or time as the API gives it."""
+    return datetime.fromisoformat(at) if isinstance(at, str) else datetime.fromtimestamp(at, UTC)
 
 
 def message_for(error: PortalError | str | None, field: str) -> str:

@@ -17,7 +17,7 @@ from portal.models.people import User
 def entries(site, admin, outsider, monkeypatch):
     """Sixty entries, newest first, read through windows of four."""
     monkeypatch.setattr(audit_log, "WINDOW", 4)
-    monkeypatch.setattr(audit_log, "EXPORT_BATCH", 7)
+    monkeypatch.setattr("portal.web.api.audit.searches.EXPORT_BATCH", 7)
     actions = ["job.begun", "job.ended", "jobs.other"]
     rows = [
         (f"by{n % 5}", actions[n % 3], f"t{n}_%", "failed" if n < 2 else "ok") for n in range(60)

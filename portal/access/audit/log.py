@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from portal.access.actor import Actor, load_actor
 from portal.access.audit.names import (
     addresses_of,
     has_display_name,
@@ -18,7 +17,6 @@ from portal.access.audit.names import (
 from portal.access.paging import Page, count_that_fit
 from portal.base import jsontext
 from portal.base.database import database, tuples
-from portal.base.errors import Forbidden
 from portal.base.ids import first_id_at, rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.audit.chain import published
@@ -27,7 +25,6 @@ from portal.models.audit import AuditEntry
 WINDOW = 50_000
 #: After this many windows, a page is returned even if it is short, with a cursor to continue.
 WINDOWS_PER_PAGE = 10
-EXPORT_BATCH = 1000
 #: The kinds of action that are the steps of a call.
 CALL_KINDS = ("call", "question", "task")
 _PROBE_STEPS = ("connection.probe_started", "connection.probed")
@@ -195,15 +192,3 @@ def views(tenant_id: str, rows: list[Any]) -> list[JsonObject]:
         }
         for key, at, actor, action, target, target_id, outcome, seq, seal, sealed_at in rows
     ]
-
-
-def require_still_admin(admin: Actor) -> None:
-    """Loads the user again, since an export can outlast the right to it."""
-    current = load_actor(admin.user.id)
-    if not (current and current.is_active and current.is_admin):
-        raise Forbidden("This is for administrators.")
-
-
-def export_page(admin: Actor, filters: JsonObject, cursor: str | None) -> Page[JsonObject]:
-    require_still_admin(admin)
-    return Search(admin.tenant.id, filters).page(cursor, EXPORT_BATCH)

@@ -7,6 +7,7 @@ from typing import Any
 
 from peewee import JOIN, fn
 
+from portal.access.paging import Page
 from portal.base.database import tuples
 from portal.base.jsontext import JsonObject
 from portal.base.settings import DAY
@@ -16,7 +17,7 @@ from portal.models.people import User
 from portal.models.usage import COUNTS, EVERYONE, FIGURES, DailyUsage
 
 GROUPS = ("day", "connection", "tool", "person")
-COLUMNS = (*COUNTS, "averageDecisionSeconds")
+USAGE_COLUMNS = (*COUNTS, "averageDecisionSeconds")
 #: The `person` of all deleted accounts.
 DELETED = "(deleted)"
 DEFAULT_DAYS, MAX_DAYS = 30, 366
@@ -75,6 +76,13 @@ class Usage:
             query = _with_addresses(query.alias("sums"), groups)
         rows = [_view(groups, row) for row in tuples(query)]
         return sorted(rows, key=lambda row: (row.get("day"), -row["calls"], *map(row.get, groups)))
+
+    def page(self, groups: Sequence[str], cursor: str | None) -> Page[JsonObject]:
+        """For an export. With all of `GROUPS`, the rows are so many that a page is one day."""
+        if groups != GROUPS:
+            return Page(self.rows(groups), None)
+        day = int(cursor or self.days[0])
+        return Page(self.rows(groups, [day]), str(day + 1) if day + 1 in self.days else None)
 
     def totals(self) -> JsonObject:
         return self.rows(())[0]

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from portal.access.actor import Principal, Trusted
+from portal.access.actor import Actor, Principal, Trusted
 from portal.actions.audit.access_effects import recheck_after
-from portal.base.database import before_commit
+from portal.base.database import before_commit, transaction
 from portal.base.database.prepared import Insert
 from portal.models.audit import AuditEntry
 
@@ -46,6 +46,14 @@ def record(
     before_commit(write)
     if outcome == "ok":
         recheck_after(tenant_id, by, action, [target_id], affects)
+
+
+def record_read(
+    actor: Actor, action: str, target: str = "", target_id: str | None = None, **details: object
+) -> None:
+    """A read has no transaction to join. Commit its entry before handing over what was read."""
+    with transaction():
+        record(actor.tenant.id, actor, action, target, target_id, "ok", **details)
 
 
 def record_each(

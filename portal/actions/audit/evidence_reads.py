@@ -3,20 +3,12 @@
 from portal.access.actor import Actor
 from portal.access.audit import evidence
 from portal.access.paging import Page
-from portal.actions import audit
-from portal.base.database import transaction
+from portal.actions.audit import record_read
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.models.audit import Evidence
 
 EXPORT_BATCH = 200
-
-
-def _record(
-    auditor: Actor, action: str, target: str = "", target_id: str | None = None, **details: object
-) -> None:
-    with transaction():
-        audit.record(auditor.tenant.id, auditor, action, target, target_id, "ok", **details)
 
 
 def _described(wanted: JsonObject) -> JsonObject | None:
@@ -32,13 +24,13 @@ def _described(wanted: JsonObject) -> JsonObject | None:
 def view(auditor: Actor, call_id: str) -> JsonObject:
     row = evidence.access_evidence(auditor, call_id)
     shown = evidence.evidence_view(row)
-    _record(auditor, "evidence.viewed", row.tool_alias, row.id, requestedBy=row.requested_by)
+    record_read(auditor, "evidence.viewed", row.tool_alias, row.id, requestedBy=row.requested_by)
     return shown
 
 
 def search(auditor: Actor, wanted: JsonObject, cursor: str | None, limit: int) -> Page[Evidence]:
     page = evidence.search(auditor, wanted, cursor, limit)
-    _record(auditor, "evidence.searched", filters=_described(wanted), found=len(page.items))
+    record_read(auditor, "evidence.searched", filters=_described(wanted), found=len(page.items))
     return page
 
 
@@ -50,5 +42,7 @@ def export_page(
     views = [evidence.evidence_view(row) for row in page.items]
     if views or cursor is None:
         ids = [row.id for row in page.items]
-        _record(auditor, "evidence.exported", file_format, filters=_described(wanted), callIds=ids)
+        record_read(
+            auditor, "evidence.exported", file_format, filters=_described(wanted), callIds=ids
+        )
     return Page(views, page.next_cursor)

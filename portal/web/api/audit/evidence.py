@@ -10,11 +10,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.audit.export import MEDIA_TYPES
 from portal.logic.calls.states import Status
 from portal.logic.json_schemas import OBJECT, STRING, TIME, choice, list_of, nullable, reply
-from portal.web.api.audit.searches import (
-    EVIDENCE_FILTERS,
-    export_evidence,
-    read_filters,
-)
+from portal.web.api.audit.searches import EVIDENCE_FILTERS, export_evidence, read_filters
 from portal.web.api.routing import NEXT_CURSOR, PAGING, Section
 
 api = Section("admin.evidence", Scope.AUDIT)

@@ -3,7 +3,7 @@
 from flask import Response
 
 from portal.access.actor import Actor, Scope
-from portal.access.audit.feed import read_feed
+from portal.access.audit.chain import read_feed
 from portal.access.audit.log import Search
 from portal.base.jsontext import JsonObject
 from portal.logic.audit.export import MEDIA_TYPES

@@ -1,11 +1,9 @@
 """A tenant's overview: calls, failing connections and workers."""
 
-from typing import Any
-
 from portal.access.actor import Actor, Scope
 from portal.access.audit.overview import OUTCOMES, PERIODS, overview
 from portal.access.people.ownerships import ownerless_accounts
-from portal.base.ids import rfc3339
+from portal.access.sharing.shared_connections import all_shared, summarize_shared
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import (
     INTEGER,
@@ -45,14 +43,6 @@ OVERVIEW = reply(
 )
 
 
-def _calls(count: int, rows: list[Any]) -> JsonObject:
-    oldest = [
-        {"id": key, "user": email, "connection": slug, "tool": alias, "since": rfc3339(since)}
-        for key, email, alias, slug, since in rows
-    ]
-    return {"count": count, "oldest": oldest}
-
-
 @api.route(
     "GET",
     "/admin/overview",
@@ -64,26 +54,12 @@ def get_overview(actor: Actor, period: str) -> JsonObject:
 
     `workers` is null while Redis is down. `queues` is null except for a host administrator.
     """
-    summary = overview(actor, period)
-    personal = [
-        {"user": each.email, "connection": each.connection, "code": each.code}
-        for each in summary.failing_personal
-    ]
-    return {
-        "calls": [{"start": rfc3339(each.start), **each.counts} for each in summary.buckets],
-        "approvals": summary.approvals,
-        "waiting": _calls(summary.open_calls["pending_approval"], summary.waiting),
-        "uncertain": _calls(summary.open_calls["uncertain"], summary.uncertain),
-        "queued": summary.open_calls["queued"],
-        "running": summary.open_calls["running"],
+    return overview(actor, period) | {
         "failingShared": [
             {"connection": each.spec.slug, "failures": [vars(f) for f in each.failures]}
-            for each in summary.shared
+            for each in summarize_shared(actor, all_shared(actor.tenant.id))
             if each.failures
         ],
-        "failingPersonal": {"count": summary.failing_personal_count, "newest": personal},
         "problems": problems_view(actor),
         "ownerlessServiceAccounts": [each.email for each in ownerless_accounts(actor.tenant.id)],
-        "workers": summary.workers,
-        "queues": summary.queues,
     }
