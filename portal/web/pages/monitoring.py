@@ -1,4 +1,4 @@
-"""The whole installation's metrics in Prometheus's text format."""
+"""Health checks for load balancers and supervisors, and metrics in Prometheus's text format."""
 
 import hmac
 from collections.abc import Iterator, Mapping
@@ -6,12 +6,14 @@ from itertools import accumulate
 
 import redis
 from flask import Response, abort, request
+from flask.typing import ResponseReturnValue
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from portal.access.calls.lookup import count_unfinished, longest_queued_seconds
+from portal.actions.readiness import readiness_problem
 from portal.base import queue
 from portal.base.database import UNAVAILABLE, release
 from portal.base.queue.redis_errors import log_redis_error
@@ -21,6 +23,19 @@ from portal.web.pages.routing import Permission, page
 
 PREFIX = "mcp_portal_"
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+@page("/healthz", Permission.PUBLIC)
+def alive() -> ResponseReturnValue:
+    return {"status": "ok"}
+
+
+@page("/readyz", Permission.PUBLIC)
+def ready() -> ResponseReturnValue:
+    """200 once a call could run."""
+    if problem := readiness_problem():
+        return {"error": {"code": "not_ready", "message": problem, "details": []}}, 503
+    return {"status": "ready"}
 
 
 # Public only in that it has a credential of its own.
@@ -77,33 +92,22 @@ def _from_redis() -> Iterator[Metric]:
     depths = {str(name): queue.depth(name) for name in queue.QueueName}
     yield _gauges("jobs_waiting", "Jobs that no worker has taken yet.", "queue", depths)
     for metric in metrics.ALL:
-        read = _histogram if isinstance(metric, metrics.Histogram) else _counter
-        yield read(metric, totals)
+        yield _family(metric, totals)
 
 
-def _label_names(metric: metrics.Metric) -> tuple[str, ...]:
-    """A series that has no value for the last one is shown without it."""
-    return (*metric.labels, "connection")
-
-
-def _label_sets(
-    metric: metrics.Metric, totals: dict[metrics.Series, float]
-) -> list[tuple[str, ...]]:
-    return sorted({labels for name, labels, _ in totals if name == metric.name})
-
-
-def _counter(metric: metrics.Metric, totals: dict[metrics.Series, float]) -> Metric:
-    family = CounterMetricFamily(PREFIX + metric.name, metric.help, labels=_label_names(metric))
-    for labels in _label_sets(metric, totals):
-        family.add_metric(labels, totals[metric.name, labels, None])
-    return family
-
-
-def _histogram(metric: metrics.Metric, totals: dict[metrics.Series, float]) -> Metric:
-    family = HistogramMetricFamily(PREFIX + metric.name, metric.help, labels=_label_names(metric))
+def _family(metric: metrics.Metric, totals: dict[metrics.Series, float]) -> Metric:
+    # A series that has no value for the last label is shown without it.
+    name, label_names = PREFIX + metric.name, (*metric.labels, "connection")
+    label_sets = sorted({labels for each, labels, _ in totals if each == metric.name})
+    if isinstance(metric, metrics.Counter):
+        counter = CounterMetricFamily(name, metric.help, labels=label_names)
+        for labels in label_sets:
+            counter.add_metric(labels, totals[metric.name, labels, None])
+        return counter
+    histogram = HistogramMetricFamily(name, metric.help, labels=label_names)
     bounds = [floatToGoString(bound) for bound in metrics.BUCKETS]  # type: ignore[no-untyped-call]
-    for labels in _label_sets(metric, totals):
+    for labels in label_sets:
         counts = (totals.get((metric.name, labels, bucket), 0) for bucket in range(len(bounds)))
         buckets = list(zip(bounds, accumulate(counts), strict=True))
-        family.add_metric(labels, buckets, totals.get((metric.name, labels, metrics.SUM), 0))
-    return family
+        histogram.add_metric(labels, buckets, totals.get((metric.name, labels, metrics.SUM), 0))
+    return histogram
