@@ -17,7 +17,7 @@ from portal.models.connections import StandingApproval, ToolDefinition
 from tests.support.programs import eventually
 from tests.support.remote import tool
 from tests.support.retention import expire, transactions
-from worker.jobs.audit import retention as housekeeping
+from worker.jobs import audit as housekeeping
 
 PICTURE = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(32)).decode()
 

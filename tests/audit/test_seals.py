@@ -27,7 +27,7 @@ from portal.models.people import Tenant, User
 from portal.web.api.routing import ROUTES
 from tests.support.programs import eventually
 from tests.support.retention import expire
-from worker.jobs.audit import seals
+from worker.jobs import audit as seals
 
 FEED = "/admin/audit/feed"
 

@@ -5,7 +5,7 @@ import time
 from portal.base.database import transaction
 from portal.models.audit import AuditEntry
 from portal.models.calls import Call, CallEvent, Conversation
-from worker.jobs.audit.usage import update_usage as count
+from worker.jobs.audit import update_usage as count
 
 __all__ = ["add_call", "count"]
 
