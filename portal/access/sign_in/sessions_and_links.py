@@ -1,4 +1,4 @@
-"""Reads made before anyone is authenticated: ended sessions, one-time links, sign-in options."""
+"""Whether a session or a one-time link still holds, and what the sign-in page offers."""
 
 import time
 
@@ -7,7 +7,7 @@ from portal.access.sign_in.policy import must_use_sso
 from portal.access.sign_in.tokens import token_digest
 from portal.base.database import tuples
 from portal.base.database.prepared import Prepared, param
-from portal.base.errors import NotFound
+from portal.base.errors import NotFound, Unauthenticated
 from portal.models.people import User
 from portal.models.sign_in import EndedSession, PasswordLink, SetupLink, SsoProvider
 
@@ -18,6 +18,14 @@ _ENDED = Prepared(
 
 def session_has_ended(session_id: str) -> bool:
     return bool(_ENDED.rows(id=session_id))
+
+
+def still_signed_in(actor: Actor) -> Actor:
+    """Return the actor as they are now. Raise if their sessions were ended during this request."""
+    current = load_actor(actor.user_id)
+    if current is None or current.user.session_epoch != actor.user.session_epoch:
+        raise Unauthenticated("This session has ended. Sign in again.")
+    return current
 
 
 def has_administrator() -> bool:

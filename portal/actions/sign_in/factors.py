@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from portal.access.actor import Actor, Principal, load_actor
+from portal.access.actor import Actor, Principal
 from portal.access.notifications.channels import mail_is_set_up
 from portal.access.sign_in.factors import (
     APP,
@@ -24,9 +24,9 @@ from portal.access.sign_in.policy import requires_factor
 from portal.actions.notifications import outbox
 from portal.actions.people.authorization import audit_user, lock_people, user_admin_transaction
 from portal.actions.sign_in import proofs
-from portal.actions.sign_in.passwords import end_sessions
+from portal.actions.sign_in.passwords import end_sessions, lock_session
 from portal.base.database import transaction
-from portal.base.errors import Conflict, NotFound, Unauthenticated
+from portal.base.errors import Conflict, found
 from portal.base.ids import new_id
 from portal.base.settings import settings
 from portal.logic.json_schemas import invalid_field
@@ -95,9 +95,7 @@ def _add(actor: Actor, kind: str, **columns: object) -> list[str]:
 def remove(actor: Actor, factor_id: str) -> Factor:
     user = actor.user
     with _own_change(actor) as current:
-        factor = next((each for each in factors_of(user) if each.id == factor_id), None)
-        if factor is None:
-            raise NotFound("There is no such factor.")
+        factor = found({each.id: each for each in factors_of(user)}.get(factor_id), "factor")
         factor.delete_instance()
         if not has_factor(user):
             if requires_factor(current):
@@ -142,17 +140,12 @@ def _own_change(actor: Actor) -> Iterator[Actor]:
     """Yields the reloaded actor. Of two browsers that each add a first factor, one is refused."""
     with transaction():
         lock_people(actor.tenant.id)
-        current = load_actor(actor.user_id)
-        if current is None or current.user.session_epoch != actor.user.session_epoch:
-            raise Unauthenticated("This session has ended. Sign in again.")
-        yield current
+        yield lock_session(actor)
 
 
 def _end_other_sessions(user: User) -> None:
     """Unlike `end_sessions`, this leaves their assistants connected."""
-    same = (User.id == user.id) & (User.session_epoch == user.session_epoch)
-    if not User.update(session_epoch=User.session_epoch + 1).where(same).execute():
-        raise Unauthenticated("This session has ended. Sign in again.")
+    User.update(session_epoch=User.session_epoch + 1).where(User.id == user.id).execute()
     user.session_epoch += 1
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from portal.access.actor import Actor, Principal
 from portal.access.sign_in.policy import require_passwords_allowed
+from portal.access.sign_in.sessions_and_links import still_signed_in
 from portal.actions import rate_limits
 from portal.actions.assistants.grants import end_grants_of
 from portal.actions.notifications.channels import delete_subscriptions_of
@@ -12,7 +13,6 @@ from portal.actions.sign_in.sessions import lift_lockout, password_limits
 from portal.actions.sign_in.tokens import revoke_tokens_of
 from portal.base.crypto import passwords
 from portal.base.database import transaction, tuples
-from portal.base.errors import Unauthenticated
 from portal.logic.json_schemas import invalid_field
 from portal.logic.people.validation import check_password
 from portal.models.assistants import Assistant
@@ -78,7 +78,7 @@ def change_password(
     check_own_password(actor, current, client_ip)
     new_hash = hash_for(user, password)
     with transaction():
-        _lock_if_session_valid(user)
+        lock_session(actor)
         store_password(actor, user, new_hash, keep_tokens)
 
 
@@ -114,16 +114,15 @@ def _end_sign_ins(user_ids: Any) -> None:
 
 def sign_out_elsewhere(actor: Actor) -> None:
     with transaction():
-        _lock_if_session_valid(actor.user)
+        lock_session(actor)
         end_sessions(actor.user)
         audit_user(actor, actor.user, "user.sessions_ended")
 
 
-def _lock_if_session_valid(user: User) -> None:
-    """Lock the user's row, and raise if their sessions were ended during this request.
+def lock_session(actor: Actor) -> Actor:
+    """Lock the user's row, and then check that they are `still_signed_in`.
 
     Otherwise the caller would go on to renew a session that has been ended.
     """
-    unchanged = (User.id == user.id) & (User.session_epoch == user.session_epoch)
-    if not User.update(session_epoch=User.session_epoch).where(unchanged).execute():
-        raise Unauthenticated("This session has ended. Sign in again.")
+    User.update(session_epoch=User.session_epoch).where(User.id == actor.user_id).execute()
+    return still_signed_in(actor)

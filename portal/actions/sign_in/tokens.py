@@ -4,12 +4,13 @@ import secrets
 import time
 from collections.abc import Iterable
 
-from portal.access.actor import APPLICATION_SCOPES, Actor, Principal, Scope, load_actor
+from portal.access.actor import APPLICATION_SCOPES, Actor, Principal, Scope
+from portal.access.sign_in.sessions_and_links import still_signed_in
 from portal.access.sign_in.tokens import application_tokens_made_by, token_digest, tokens_of
 from portal.actions import audit
 from portal.actions.assistants.grants import lock_grants
 from portal.base.database import transaction
-from portal.base.errors import Unauthenticated, found
+from portal.base.errors import found
 from portal.logic.calls.states import WAITING
 from portal.logic.json_schemas import (
     Checker,
@@ -62,7 +63,8 @@ def create_token(
     with transaction():
         lock_grants(tenant_id)
         if isinstance(by, Actor):
-            _require_still_signed_in(by)
+            # A request that was under way when its author's access ended must leave them no token.
+            still_signed_in(by)
         cap = None if is_directory else Tenant.get_by_id(tenant_id).token_days
         now, expires_in = time.time(), capped(expires_in, cap)
         token = ApiToken.create(
@@ -81,13 +83,6 @@ def create_token(
         owner = user.email if user else None
         audit.record(tenant_id, by, "token.created", name, token.id, owner=owner, scopes=chosen)
     return secret, token
-
-
-def _require_still_signed_in(by: Actor) -> None:
-    """A request that was under way when its author's access ended must not leave them a token."""
-    current = load_actor(by.user_id)
-    if not current or current.user.session_epoch != by.user.session_epoch:
-        raise Unauthenticated("This session has ended. Sign in again.")
 
 
 def revoke_token(by: Principal, tenant_id: str, user_id: str | None, token_id: str) -> None:
