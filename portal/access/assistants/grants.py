@@ -6,10 +6,10 @@ from typing import Any
 from peewee import JOIN
 
 from portal.access.actor import Actor, read_actor
-from portal.access.sign_in.tokens import USER_HEADER, token_digest
+from portal.access.sign_in.tokens import check_bearer, is_unexpired, token_digest
 from portal.base.database import tuples
 from portal.base.database.prepared import Prepared, Reader, param
-from portal.base.errors import Forbidden, NotFound, Unauthenticated
+from portal.base.errors import Unauthenticated, found
 from portal.logic.assistants.grant_tokens import family_of
 from portal.logic.assistants.redirects import is_allowed
 from portal.models.assistants import (
@@ -45,10 +45,7 @@ def authenticate_grant(secret: str, named_user: str | None) -> tuple[Actor, Assi
         raise Unauthenticated("This access token has expired, or was revoked.")
     assistant = _read_assistant(rows[0])
     actor = read_actor(rows[0][_read_assistant.width :])
-    if not actor.is_active:
-        raise Unauthenticated("This account is disabled, or its tenant is suspended.")
-    if named_user and named_user.strip().lower() != actor.email:
-        raise Forbidden(f"Only an application token may name someone else in {USER_HEADER}.")
+    check_bearer(actor, named_user)
     return actor, assistant
 
 
@@ -100,26 +97,19 @@ def grants_of_tenant(tenant_id: str, email_contains: str = "") -> Any:
 
 def access_tenant_grant(admin: Actor, grant_id: str) -> AssistantGrant:
     query = grants_of_tenant(admin.tenant.id).where(AssistantGrant.id == grant_id)
-    grant: AssistantGrant | None = query.get_or_none()
-    if grant is None:
-        raise NotFound("There is no such grant.")
-    return grant
+    return found(query.get_or_none(), "grant")
 
 
 def assistants_of(actor: Actor) -> Any:
     """A query for the user's assistants, newest first, each with its `grant` or unexpired token."""
-    unexpired = ApiToken.expires_at.is_null() | (ApiToken.expires_at > time.time())
     return (
         Assistant.select(Assistant, ApiToken, AssistantGrant)
         .left_outer_join(ApiToken)
         .join_from(Assistant, AssistantGrant, JOIN.LEFT_OUTER, attr="grant")
-        .where(Assistant.user == actor.user.id, unexpired)
+        .where(Assistant.user == actor.user.id, is_unexpired())
         .order_by(Assistant.id.desc())
     )
 
 
 def access_own_assistant(actor: Actor, assistant_id: str) -> Assistant:
-    found: Assistant | None = assistants_of(actor).where(Assistant.id == assistant_id).get_or_none()
-    if found is None:
-        raise NotFound("There is no such assistant.")
-    return found
+    return found(assistants_of(actor).where(Assistant.id == assistant_id).first(), "assistant")

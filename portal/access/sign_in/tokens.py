@@ -46,17 +46,29 @@ def authenticate(secret: str, named_user: str | None) -> tuple[Actor, ApiToken]:
     if token.user_id is None and token.scopes == Scope.SCIM:
         raise Forbidden("This is a directory's token, which is only for SCIM.", "missing_scope")
     actor = read_actor(owner) if token.user_id else _actor_for_application(token, named_user)
+    check_bearer(actor, named_user)
+    actor.token_id, actor.scopes = token.id, frozenset(token.scopes.split())
+    actor.tools = token_tools(actor, ApiToken.selection.text(token))
+    actor.scopes -= withheld_scopes(actor)
+    return actor, token
+
+
+def check_bearer(actor: Actor, named_user: str | None) -> None:
+    """What holds for an API token and for an OAuth access token alike."""
     if not actor.is_active:
         raise Unauthenticated("This account is disabled, or its tenant is suspended.")
     if named_user and named_user.strip().lower() != actor.email:
         raise Forbidden(f"Only an application token may name someone else in {USER_HEADER}.")
-    actor.token_id, actor.scopes = token.id, frozenset(token.scopes.split())
-    actor.tools = token_tools(actor, ApiToken.selection.text(token))
+
+
+def withheld_scopes(actor: Actor) -> set[Scope]:
+    """Those that need a role which the user lacks, or which an application may not use."""
+    withheld = set()
     if not actor.is_admin or actor.application:
-        actor.scopes -= {Scope.ADMIN, Scope.AUDIT_LOG, Scope.SCIM}
+        withheld |= {Scope.ADMIN, Scope.AUDIT_LOG, Scope.SCIM}
     if not actor.user.is_auditor or actor.application:
-        actor.scopes -= {Scope.AUDIT}
-    return actor, token
+        withheld |= {Scope.AUDIT}
+    return withheld
 
 
 def token_tools(actor: Actor, stored: str | None) -> frozenset[str] | None:
@@ -66,11 +78,8 @@ def token_tools(actor: Actor, stored: str | None) -> frozenset[str] | None:
 
 def scim_token(secret: str) -> ApiToken | None:
     """The token if it has the scope `scim`, whether or not it still works."""
-    has_scope = ApiToken.scopes.contains(Scope.SCIM)
-    token: ApiToken | None = ApiToken.get_or_none(
-        has_scope, ApiToken.digest == token_digest(secret)
-    )
-    return token
+    token = token_with(secret)
+    return token if token and Scope.SCIM in token.scopes.split() else None
 
 
 def scim_refusal(token: ApiToken) -> Forbidden | Unauthenticated | None:

@@ -7,7 +7,7 @@ from portal.access.assistants.grants import authenticate_grant
 from portal.access.assistants.lookup import assistant_of_token, token_assistant_read
 from portal.access.assistants.offered_tools import Caller
 from portal.access.sign_in.tokens import authenticate, token_digest, token_read
-from portal.actions.sign_in.tokens import LAST_USED_INTERVAL_SECONDS, record_token_use
+from portal.actions.sign_in.tokens import record_token_use
 from portal.base.database import transaction
 from portal.base.database.prepared import read_ahead
 from portal.base.errors import Forbidden
@@ -29,7 +29,7 @@ def identify(secret: str, named_user: str | None) -> Caller:
     # Whatever else its token may do, nothing that an assistant sends can approve a call.
     actor.scopes = frozenset({Scope.CHAT})
     actor.assistant = assistant.name
-    _record_use(assistant)
+    record_token_use(assistant)
     return Caller(actor, assistant)
 
 
@@ -61,10 +61,3 @@ def _add_assistant(actor: Actor, token: ApiToken) -> Assistant:
     with transaction():
         Assistant.insert(**row, last_used_at=time.time()).on_conflict_ignore().execute()
         return Assistant.get(token=token.id, user=actor.user.id)
-
-
-def _record_use(assistant: Assistant) -> None:
-    now = time.time()
-    if now - (assistant.last_used_at or 0) > LAST_USED_INTERVAL_SECONDS:
-        with transaction():
-            Assistant.update(last_used_at=now).where(Assistant.id == assistant.id).execute()

@@ -22,6 +22,7 @@ from portal.logic.json_schemas import (
     text,
 )
 from portal.logic.sign_in.lifetimes import capped
+from portal.models.assistants import Assistant
 from portal.models.calls import Call
 from portal.models.people import ApiToken, Tenant, User
 
@@ -126,8 +127,9 @@ def revoke_application_tokens_of(by: Principal, maker: User) -> None:
             revoke_token(by, maker.tenant_id, None, token.id)
 
 
-def record_token_use(token: ApiToken) -> None:
-    now = time.time()
-    if now - (token.last_used_at or 0) > LAST_USED_INTERVAL_SECONDS:
+def record_token_use(holder: ApiToken | Assistant) -> None:
+    """An assistant has a time of its own, since it may have many tokens, or share one."""
+    now, table = time.time(), type(holder)
+    if now - (holder.last_used_at or 0) > LAST_USED_INTERVAL_SECONDS:
         with transaction():
-            ApiToken.update(last_used_at=now).where(ApiToken.id == token.id).execute()
+            table.update(last_used_at=now).where(table.id == holder.id).execute()

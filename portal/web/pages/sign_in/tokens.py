@@ -7,7 +7,12 @@ from flask import render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor, Scope
-from portal.access.sign_in.tokens import USER_HEADER, tokens_of, tokens_of_former_admins
+from portal.access.sign_in.tokens import (
+    USER_HEADER,
+    tokens_of,
+    tokens_of_former_admins,
+    withheld_scopes,
+)
 from portal.actions.sign_in.tokens import create_token, revoke_token
 from portal.base.settings import settings
 from portal.logic.json_schemas import invalid_field
@@ -27,15 +32,6 @@ SCOPES = {
     Scope.AUDIT: "Search, read and export evidence, as an auditor.",
     Scope.AUDIT_LOG: "Follow the feed of the audit log, and nothing else.",
 }
-
-
-def _offered_scopes(actor: Actor) -> list[Scope]:
-    return [
-        scope
-        for scope in SCOPES
-        if (actor.is_admin or scope not in (Scope.ADMIN, Scope.AUDIT_LOG))
-        and (actor.user.is_auditor or scope != Scope.AUDIT)
-    ]
 
 
 def _render(actor: Actor, template: str, usual_days: int, **context: object) -> str:
@@ -58,19 +54,23 @@ def issue_token(
 
 @page("/tokens", Permission.USER)
 def show(actor: Actor) -> str:
+    withheld = withheld_scopes(actor)
     return _render(
         actor,
         "sign_in/tokens.html",
         usual_days=90,
         tokens=tokens_of(actor.tenant.id, actor.user.id),
-        scopes=[(str(scope), str(scope), SCOPES[scope]) for scope in _offered_scopes(actor)],
+        scopes=[
+            (str(scope), str(scope), SCOPES[scope]) for scope in SCOPES if scope not in withheld
+        ],
         api_url=f"{settings().base_url}/api/v1",
     )
 
 
 @form_of(show, recent=True)
 def create(actor: Actor) -> ResponseReturnValue:
-    if not set(_offered_scopes(actor)).issuperset(scopes := request.form.getlist("scopes")):
+    offered = SCOPES.keys() - withheld_scopes(actor)
+    if not offered.issuperset(scopes := request.form.getlist("scopes")):
         raise invalid_field("scopes", "Choose from the listed scopes.")
     return issue_token(actor, actor.user, scopes, actor.tenant.token_days)
 
