@@ -13,8 +13,7 @@ from portal.models.sign_in import SsoGroup, SsoIdentity, SsoProvider
 
 
 def provider_of(tenant_id: str) -> SsoProvider | None:
-    provider: SsoProvider | None = SsoProvider.get_or_none(SsoProvider.id == tenant_id)
-    return provider
+    return SsoProvider.get_or_none(SsoProvider.id == tenant_id)
 
 
 def enabled_provider(slug: str) -> SsoProvider:
@@ -46,7 +45,7 @@ def uses_sso(user_id: str) -> bool:
     return bool(SsoIdentity.select().where(SsoIdentity.user == user_id).exists())
 
 
-def with_groups_omitted(tenant_id: str) -> list[str]:
+def _with_groups_omitted(tenant_id: str) -> list[str]:
     """The addresses of the enabled users whose groups the provider last left out."""
     users = User.select(User.email).join(SsoIdentity).where(User.tenant == tenant_id)
     rows = users.where(SsoIdentity.groups_omitted, ~User.disabled)
@@ -117,7 +116,7 @@ def sso_view(tenant: Tenant, provider: SsoProvider) -> JsonObject:
     return chosen | {
         "groups": [{"group": group, "role": role} for group, role in chosen["groups"]],
         "hasClientSecret": has_secret(secret_location(provider)),
-        "groupsOmittedFor": with_groups_omitted(tenant.id),
+        "groupsOmittedFor": _with_groups_omitted(tenant.id),
         "status": provider_status(provider),
         "error": provider.error or provider.client_error,
         "callbackUrl": callback_url(settings().base_url, tenant.slug),

@@ -11,7 +11,6 @@ from portal.actions.sign_in.passwords import check_own_password
 from portal.actions.sign_in.sessions import record_failed_sign_in
 from portal.actions.sign_in.sso_accounts import SINGLE_SIGN_ON
 from portal.actions.sign_in.sso_sign_in import use_reauthentication
-from portal.base.database import transaction
 from portal.base.errors import Forbidden, Invalid
 
 
@@ -53,9 +52,7 @@ def verify(
     try:
         check_own_password(actor, fields.get("current", ""), client_ip)
     except Invalid:
-        how = {"method": "password", "address": client_ip}
-        with transaction():
-            record_failed_sign_in(actor.tenant.id, actor, "wrong password", **how)
+        record_failed_sign_in(actor.tenant.id, actor, "password", client_ip, "wrong password")
         raise
     if methods.factors:
         return f"password and {proofs.prove(actor, purpose, fields, client_ip)}"

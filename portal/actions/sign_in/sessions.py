@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import Any
 
 from portal.access.actor import Actor, Principal, load_actor
 from portal.access.sign_in.factors import PASSKEY, passkey_host
@@ -94,9 +95,7 @@ def authenticate_password(email: str, password: str, client_ip: str | None) -> l
             reason = "inactive" if matched else "wrong password"
             if matched and account.is_active:
                 reason = "single sign-on required"
-            record_failed_sign_in(
-                account.tenant.id, account, reason, method="password", address=client_ip
-            )
+            record_failed_sign_in(account.tenant.id, account, "password", client_ip, reason)
     if active:
         raise SsoRequired(active[0].tenant.name, active[0].tenant.slug)
     if matched:
@@ -132,9 +131,7 @@ def authenticate_passkey(sent: str, client_ip: str | None) -> Actor:
         if not actor.user.password_hash:
             raise Forbidden("This account has no password, so a passkey cannot stand in for one.")
     except PortalError as error:
-        with transaction():
-            details = {"method": PASSKEY, "address": client_ip}
-            record_failed_sign_in(actor.tenant.id, actor, error.message, **details)
+        record_failed_sign_in(actor.tenant.id, actor, PASSKEY, client_ip, error.message)
         raise
     rate_limits.refund_attempt(limits)
     return actor
@@ -146,9 +143,12 @@ def inactive_error(actor: Actor) -> Forbidden:
     return Forbidden("This account is disabled. Ask an administrator.", "user_disabled")
 
 
-def record_failed_sign_in(tenant_id: str, by: Principal, reason: str, **details: object) -> None:
-    details["reason"] = reason
-    audit.record(tenant_id, by, "user.signed_in", by.label, by.user_id, "denied", **details)
+def record_failed_sign_in(
+    tenant_id: str, by: Principal, method: str, client_ip: str | None, reason: str, **details: Any
+) -> None:
+    details |= {"method": method, "address": client_ip, "reason": reason}
+    with transaction():
+        audit.record(tenant_id, by, "user.signed_in", by.label, by.user_id, "denied", **details)
 
 
 def record_sign_in(

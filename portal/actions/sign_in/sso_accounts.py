@@ -76,14 +76,13 @@ def _link(provider: SsoProvider, identity: Identity, is_listed: bool) -> SsoIden
             f"The directory has {user.email} under someone else's id. An administrator can check "
             "the externalId that it sends.",
         )
-    link: SsoIdentity = SsoIdentity.create(
+    return SsoIdentity.create(
         tenant=user.tenant_id,
         user=user.id,
         subject=identity.subject,
         object_id=identity.object_id,
         email=identity.email,
     )
-    return link
 
 
 def _new_account(provider: SsoProvider, identity: Identity) -> Actor:

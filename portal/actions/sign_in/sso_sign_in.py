@@ -1,6 +1,7 @@
 """One single sign-on: the web process begins it and stores the code, and a worker redeems that."""
 
 import logging
+import secrets
 import time
 from typing import Any
 
@@ -57,7 +58,7 @@ def begin_attempt(
     provider: SsoProvider, client_ip: str | None, seconds: int = PROVIDER_SECONDS, **fields: object
 ) -> AuthorizationRequest:
     rate_limits.count_attempt(_start_limits(client_ip))
-    auth_request = AuthorizationRequest()
+    auth_request = AuthorizationRequest(secrets.token_urlsafe(32))
     with transaction():
         SsoAttempt.create(
             id=token_digest(auth_request.state),
@@ -90,8 +91,8 @@ def use_reauthentication(actor: Actor, state: str, purpose: str, for_call: bool)
 
     Some providers never send `auth_time`. A form then takes their word, but a call does not.
     """
-    attempt = _unexpired_attempt(token_digest(state))
-    if not (attempt and attempt.carried and attempt.user_id == actor.user.id):
+    attempt = attempt_of(state)
+    if not attempt.carried or attempt.user_id != actor.user.id:
         raise expired()
     if attempt.carried["purpose"] != purpose:
         raise expired()
@@ -104,8 +105,8 @@ def use_reauthentication(actor: Actor, state: str, purpose: str, for_call: bool)
         raise refusal
 
 
-def attempt_of(auth_request: AuthorizationRequest) -> SsoAttempt:
-    if (attempt := _unexpired_attempt(token_digest(auth_request.state))) is None:
+def attempt_of(state: str) -> SsoAttempt:
+    if (attempt := _unexpired_attempt(token_digest(state))) is None:
         raise expired()
     return attempt
 
@@ -148,10 +149,7 @@ def _code_in(params: dict[str, str], provider: SsoProvider) -> str:
 
 
 def _unexpired_attempt(attempt_id: str) -> SsoAttempt | None:
-    attempt: SsoAttempt | None = SsoAttempt.get_or_none(
-        SsoAttempt.id == attempt_id, SsoAttempt.expires_at > time.time()
-    )
-    return attempt
+    return SsoAttempt.get_or_none(SsoAttempt.id == attempt_id, SsoAttempt.expires_at > time.time())
 
 
 def claim_attempt(attempt_id: str) -> tuple[SsoAttempt, JsonObject] | None:
@@ -190,9 +188,8 @@ def _record_refusal(
         refusal.message,
     )
     by = known or (Trusted(who) if who else SINGLE_SIGN_ON)
-    how = {"method": SINGLE_SIGN_ON.label, "address": attempt.address}
-    with transaction():
-        record_failed_sign_in(attempt.tenant_id, by, refusal.cause.value, subject=subject, **how)
+    method, reason = SINGLE_SIGN_ON.label, refusal.cause.value
+    record_failed_sign_in(attempt.tenant_id, by, method, attempt.address, reason, subject=subject)
 
 
 def fail_attempt(attempt: SsoAttempt, error: PortalError, identity: Identity | None = None) -> None:

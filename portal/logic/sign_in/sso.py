@@ -1,8 +1,6 @@
 """The parts of OpenID Connect that need no network: issuers and the authorization request."""
 
 import hmac
-import secrets
-from dataclasses import dataclass, field
 
 from authlib.oauth2.rfc6749.parameters import prepare_grant_uri
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
@@ -22,29 +20,20 @@ def callback_url(base_url: str, slug: str) -> str:
     return f"{base_url}/sso/{slug}/callback"
 
 
-@dataclass(frozen=True, repr=False)
 class AuthorizationRequest:
     """The state, nonce and PKCE verifier that bind a callback to the browser that started it.
 
     All three come from one secret, which only that browser keeps. None of them reveals it.
     """
 
-    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32))
+    def __init__(self, secret: str) -> None:
+        self.secret = secret
+        self.state = self._derived(b"state")
+        self.nonce = self._derived(b"nonce")
+        self.verifier = self._derived(b"verifier")
 
     def _derived(self, purpose: bytes) -> str:
         return hmac.new(self.secret.encode(), purpose, "sha256").hexdigest()
-
-    @property
-    def state(self) -> str:
-        return self._derived(b"state")
-
-    @property
-    def nonce(self) -> str:
-        return self._derived(b"nonce")
-
-    @property
-    def verifier(self) -> str:
-        return self._derived(b"verifier")
 
 
 def authorization_url(

@@ -109,7 +109,7 @@ def _own_attempt(slug: str) -> tuple[SsoAttempt, sso.AuthorizationRequest]:
     auth_request = sso.AuthorizationRequest(request.cookies.get(_cookie_name(state), ""))
     if not hmac.compare_digest(state.encode(), auth_request.state.encode()):
         raise expired()
-    attempt = sso_sign_in.attempt_of(auth_request)
+    attempt = sso_sign_in.attempt_of(state)
     if attempt.tenant.slug != slug.lower():
         raise expired()
     return attempt, auth_request
