@@ -6,12 +6,18 @@ grant, and that must be committed.
 
 import math
 import time
+from typing import Any
 
 from portal.access.actor import Actor, load_actor
 from portal.access.assistants.grants import accepts_client
 from portal.access.sign_in.tokens import token_digest
 from portal.actions import audit
-from portal.actions.assistants.grants import lock_grants, revoke_grant, stored_selection
+from portal.actions.assistants.grants import (
+    audit_assistant,
+    lock_grants,
+    revoke_grant,
+    stored_selection,
+)
 from portal.actions.assistants.oauth_clients import keep_client
 from portal.actions.tools.selections import connection_ids
 from portal.base.crypto import keys
@@ -22,7 +28,6 @@ from portal.logic.assistants.redirects import destination
 from portal.logic.sign_in.lifetimes import DAY
 from portal.models.assistants import (
     Assistant,
-    AssistantClient,
     AssistantGrant,
     AssistantToken,
     AuthorizationCode,
@@ -33,22 +38,15 @@ from portal.models.people import Tenant
 MAX_TOKENS = 20
 
 
-def save_code(
-    actor: Actor,
-    code: str,
-    client: AssistantClient,
-    code_challenge: str,
-    redirect_uri: str,
-    redirect_uri_given: bool,
-    ticked: list[str],
-) -> None:
+def save_code(actor: Actor, code: str, challenge: str, ticked: list[str], **columns: Any) -> None:
+    """`columns` name the client and its redirect URI."""
     selection = stored_selection(ticked)
     with transaction():
         lock_grants(actor.tenant.id)
         # If the form is sent twice, the browser follows the second answer, so that code stands.
         AuthorizationCode.delete().where(
             AuthorizationCode.user == actor.user.id,
-            AuthorizationCode.code_challenge == code_challenge,
+            AuthorizationCode.code_challenge == challenge,
             AuthorizationCode.assistant_id.is_null(),
         ).execute()
         AuthorizationCode.create(
@@ -56,13 +54,11 @@ def save_code(
             tenant=actor.tenant.id,
             user=actor.user.id,
             session_epoch=actor.user.session_epoch,
-            client=client.id,
-            code_challenge=code_challenge,
-            redirect_uri=redirect_uri,
-            redirect_uri_given=redirect_uri_given,
+            code_challenge=challenge,
             selection=selection,
             connection_ids=connection_ids(actor.tenant.id, actor.user.id, selection, {}),
             expires_at=time.time() + tokens.CODE_SECONDS,
+            **columns,
         )
 
 
@@ -95,12 +91,10 @@ def _create_grant(actor: Actor, code: AuthorizationCode, family: str) -> Assista
     )
     code.assistant_id = assistant.id
     code.save()
-    audit.record(
-        code.tenant_id,
+    audit_assistant(
         actor,
+        assistant,
         "assistant.connected",
-        assistant.name,
-        assistant.id,
         clientId=code.client.client_id,
         redirectsTo=destination(code.redirect_uri),
         selection=code.selection,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from portal.access.actor import Actor, Principal
 from portal.access.assistants.grants import allowed_clients, grants_of_tenant
@@ -30,13 +31,16 @@ def stored_selection(names: Iterable[str]) -> list[str]:
     return [jsontext.clean_text(name) for name in selection]
 
 
+def audit_assistant(by: Principal, assistant: Assistant, action: str, **details: Any) -> None:
+    audit.record(assistant.tenant_id, by, action, assistant.name, assistant.id, **details)
+
+
 def start_afresh(actor: Actor, assistant: Assistant) -> None:
     """Only a page calls this: an assistant must not be able to, with any token."""
     with transaction():
         change = Assistant.update(started_afresh_at=time.time())
         change.where(Assistant.id == assistant.id).execute()
-        action = "assistant.started_afresh"
-        audit.record(assistant.tenant_id, actor, action, assistant.name, assistant.id)
+        audit_assistant(actor, assistant, "assistant.started_afresh")
 
 
 def set_selection(actor: Actor, assistant: Assistant, names: Iterable[str]) -> None:
@@ -51,19 +55,10 @@ def set_selection(actor: Actor, assistant: Assistant, names: Iterable[str]) -> N
     with transaction():
         before = Assistant.select(Assistant.selection).where(Assistant.id == assistant.id).scalar()
         if change.execute():
-            audit.record(
-                assistant.tenant_id,
-                actor,
-                "assistant.tools_changed",
-                assistant.name,
-                assistant.id,
-                affects=assistant.user_id,
-                selection=selection,
-                changes=changes.between(
-                    {"selection": sorted(selection_of(before)) if before else []},
-                    {"selection": selection},
-                ),
-            )
+            earlier = sorted(selection_of(before)) if before else []
+            changed = changes.between({"selection": earlier}, {"selection": selection})
+            details = {"affects": assistant.user_id, "selection": selection, "changes": changed}
+            audit_assistant(actor, assistant, "assistant.tools_changed", **details)
 
 
 def revoke_grant(by: Principal, assistant_id: str, reason: str | None = None) -> None:
@@ -74,16 +69,12 @@ def revoke_grant(by: Principal, assistant_id: str, reason: str | None = None) ->
             return
         lock_grants(assistant.tenant_id)
         if Assistant.delete().where(this).execute():
-            audit.record(
-                assistant.tenant_id,
-                by,
-                "assistant.revoked",
-                assistant.name,
-                assistant.id,
-                affects=assistant.user_id,
-                owner=assistant.user.email,
-                reason=reason,
-            )
+            details = {
+                "affects": assistant.user_id,
+                "owner": assistant.user.email,
+                "reason": reason,
+            }
+            audit_assistant(by, assistant, "assistant.revoked", **details)
 
 
 def end_grants_of(user: User) -> None:

@@ -10,7 +10,7 @@ from portal.access.assistants.grants import (
     grants_of_tenant,
 )
 from portal.actions.assistants.grants import revoke_grant, set_allowed_clients
-from portal.logic.assistants.redirects import destination, is_metadata_url, valid_allowed_clients
+from portal.logic.assistants.redirects import destination, is_metadata_url
 from portal.logic.people.validation import split_list
 from portal.models.assistants import AssistantGrant
 from portal.web.forms import NumberedPage, form_text, redirect_with_success, unless_changed
@@ -36,7 +36,7 @@ def index(actor: Actor) -> str:
 
 @form_of(index)
 def save(actor: Actor) -> ResponseReturnValue:
-    entries = valid_allowed_clients(split_list(form_text("allowedClients")))
+    entries = split_list(form_text("allowedClients"))
     with (
         confirmed(actor, "Save the allowed clients?"),
         unless_changed(lambda: allowed_clients(actor.tenant.id)),

@@ -65,11 +65,11 @@ class CodeGrant(rfc6749.AuthorizationCodeGrant[Client, Actor, Code]):
         grant_tokens.save_code(
             request.user,
             code,
-            client=request.client.row,
+            request.payload.data["code_challenge"],
+            self.selection,
+            client=request.client.row.id,
             redirect_uri=self.redirect_uri,
             redirect_uri_given=bool(request.payload.redirect_uri),
-            code_challenge=request.payload.data["code_challenge"],
-            ticked=self.selection,
         )
 
     def query_authorization_code(self, code: str, client: Client) -> Code | None:
