@@ -7,7 +7,7 @@ from portal.base import jsontext
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.rule import ASK
 from portal.logic.assistants.rpc import OLDEST_VERSION, TOLERATED_VERSION
-from portal.logic.assistants.waiting import NOTE
+from portal.logic.assistants.tools import NOTE
 from portal.logic.calls import pauses
 from portal.logic.mcp.messages import MODERN_VERSION
 from portal.logic.tools.providers.outcomes import (

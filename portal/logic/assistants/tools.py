@@ -1,4 +1,4 @@
-"""Tools as an assistant is offered them.
+"""Tools as an assistant is offered them: the portal's own, and those of the user's connections.
 
 The SDKs refuse a whole list for one malformed tool, so each is made to fit the protocol's schema.
 """
@@ -9,7 +9,6 @@ from typing import Any
 from portal.base import jsontext
 from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
-from portal.logic.assistants.waiting import allowing_note
 from portal.logic.json_schemas import OBJECT, record, text
 from portal.logic.mcp.headers import has_portable_annotations, without_annotations
 from portal.logic.tools.schemas.graph import BY_NAME, HOLDS_SCHEMAS
@@ -37,6 +36,34 @@ CALL_TOOL: JsonObject = {
         arguments=OBJECT | {"description": "They must fit the tool's input schema."},
     ),
 }
+_CALL = text(100, 1, description="The call's id, from the result that said to wait.")
+WAIT_TOOL: JsonObject = {
+    "name": "portal_wait",
+    "description": (
+        "Waits for a call that needs approval or is still running, and returns its outcome or "
+        "says to wait again. It never makes a call, so it is always safe to repeat."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "call": _CALL,
+            # Some clients stop a model that sends the same arguments several times.
+            "round": {"type": "integer", "description": "As given in that result."},
+        },
+        "required": ["call"],
+    },
+    "annotations": {"readOnlyHint": True, "openWorldHint": False},
+}
+CANCEL_TOOL: JsonObject = {
+    "name": "portal_cancel",
+    "description": "Cancels a call that has not been sent yet, if the user no longer wants it.",
+    "inputSchema": {"type": "object", "properties": {"call": _CALL}, "required": ["call"]},
+    "annotations": {"destructiveHint": False, "idempotentHint": True, "openWorldHint": False},
+}
+WAITING_TOOLS = [WAIT_TOOL, CANCEL_TOOL]
+
+#: Some clients show the model only `structuredContent`, so the portal's remarks go there too.
+NOTE = "mcp_portal_note"
 _HINT_TYPES = {
     "title": str,
     **dict.fromkeys(("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"), bool),
@@ -81,6 +108,14 @@ def offered_tool(name: str, definition: JsonObject, with_output_schema: bool) ->
     if with_output_schema:
         tool["outputSchema"] = _with_object_properties(allowing_note(definition["outputSchema"]))
     return tool
+
+
+def allowing_note(schema: JsonObject) -> JsonObject:
+    """An output schema that restricts unlisted properties, with the note as an optional one."""
+    if {"additionalProperties", "unevaluatedProperties"}.isdisjoint(schema):
+        return schema
+    note = {"type": "string", "description": "What MCP Portal has to say about this result."}
+    return schema | {"properties": schema.get("properties", {}) | {NOTE: note}}
 
 
 def offered_input_schema(schema: JsonObject) -> JsonObject:

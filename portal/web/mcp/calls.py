@@ -24,8 +24,14 @@ from portal.base.settings import settings
 from portal.logic.assistants.repeats import listed_arguments, normalized, request_key
 from portal.logic.assistants.results import error_result, other_arguments_remark, text_block
 from portal.logic.assistants.rpc import RpcError, as_id, header_mismatch
-from portal.logic.assistants.tools import CALL_TOOL, SEARCH_TOOLS, as_meant, from_json_text
-from portal.logic.assistants.waiting import CANCEL_TOOL, WAIT_TOOL
+from portal.logic.assistants.tools import (
+    CALL_TOOL,
+    CANCEL_TOOL,
+    SEARCH_TOOLS,
+    WAIT_TOOL,
+    as_meant,
+    from_json_text,
+)
 from portal.logic.calls.states import IN_FLIGHT, WAITING, Status
 from portal.logic.json_schemas import Checker, invalid
 from portal.logic.mcp.headers import mismatched_parameter_header
@@ -34,7 +40,6 @@ from portal.logic.mcp.tracing import valid_traceparent
 from portal.models.calls import Call
 from portal.web.mcp import catalog, waiting
 from portal.web.mcp.context import Messages, RequestContext
-from portal.web.mcp.names import aliases_of
 from portal.web.mcp.waiting import Wait
 
 _SEARCH_MODE = {each["name"]: Checker(each["inputSchema"]) for each in (SEARCH_TOOLS, CALL_TOOL)}
@@ -84,7 +89,7 @@ def _cancel_key(context: RequestContext, request_id: str | int | None) -> str:
 
 
 def _call(context: RequestContext, name: str, arguments: JsonObject) -> Messages:
-    (alias,) = aliases_of(context.caller, [name])
+    (alias,) = catalog.aliases_of(context.caller, [name])
     key = request_key(context.caller.assistant.id, alias, arguments)
     return _hold(context, key, partial(_begin_call, context, alias, arguments))
 

@@ -1,9 +1,10 @@
 """The methods that describe the endpoint and list its tools."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from portal.access.actor import Actor
-from portal.access.assistants.offered_tools import Caller, has_usable_output_schema
+from portal.access.assistants.offered_tools import Caller, has_usable_output_schema, long_aliases
 from portal.access.connections.status import health_of
 from portal.access.tools.lookup import ListedTool, selected_tools
 from portal.access.tools.views import server_instructions, tool_view
@@ -13,12 +14,17 @@ from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.assistants.results import text_block
 from portal.logic.assistants.rpc import SUPPORTED_VERSIONS, TASKS, RpcError
-from portal.logic.assistants.tools import CALL_TOOL, SEARCH_RESULTS, SEARCH_TOOLS, offered_tool
-from portal.logic.assistants.waiting import WAITING_TOOLS
+from portal.logic.assistants.tools import (
+    CALL_TOOL,
+    SEARCH_RESULTS,
+    SEARCH_TOOLS,
+    WAITING_TOOLS,
+    offered_tool,
+)
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.mcp.messages import CLIENT_INFO, INVALID_PARAMS
 from portal.logic.mcp.meta import with_meta
-from portal.logic.tools.aliases import SHORT_LENGTH, alias_of
+from portal.logic.tools.aliases import SHORT_LENGTH, alias_of, may_be_shortened, may_belong_to
 from portal.logic.tools.search import search_tools
 from portal.models.connections import UserConnection
 from portal.web.mcp.context import RequestContext
@@ -56,6 +62,20 @@ def _current_catalog(context: RequestContext) -> Catalog:
         context.check_after_wait()
         connections = caller.connections()
     return load_catalog(caller, connections)
+
+
+def aliases_of(caller: Caller, names: Sequence[str]) -> list[str]:
+    """A name that the endpoint has shortened becomes its alias again."""
+    if not (shortened := list(filter(may_be_shortened, names))):
+        return list(names)
+    unlisted = [
+        each
+        for each in caller.connections()
+        if not each.listed_at and any(may_belong_to(each.spec.slug, name) for name in shortened)
+    ]
+    discover_briefly(caller.actor, unlisted)
+    known = long_aliases(caller.actor)
+    return [known.get(name, name) for name in names]
 
 
 def _why_missing(actor: Actor, user_connection: UserConnection) -> str:

@@ -26,7 +26,6 @@ from portal.logic.people.validation import split_list
 from portal.web.api.routing import json_reply
 from portal.web.mcp import calls, catalog, sockets, tasks, waiting
 from portal.web.mcp.context import Messages, RequestContext
-from portal.web.mcp.names import aliases_of
 from portal.web.middleware.bounded_request import json_body
 from portal.web.middleware.guards import bearer_credentials
 from portal.web.middleware.request_shares import count_for_user, keep_slot
@@ -121,7 +120,7 @@ def _contexts(
     if mode not in (None, "search"):
         raise RpcError(INVALID_REQUEST, "The only mode is ?mode=search.", 400)
     names = split_list(",".join(listed))
-    narrowed_to = frozenset(aliases_of(caller, names)) if listed else None
+    narrowed_to = frozenset(catalog.aliases_of(caller, names)) if listed else None
     header = request.headers.get
     context = partial(
         RequestContext,

@@ -18,7 +18,7 @@ from portal.base.queue.long_polls import wait_for
 from portal.logic.assistants import results
 from portal.logic.assistants.repeats import request_key
 from portal.logic.assistants.rpc import Request, RpcError, object_at
-from portal.logic.assistants.waiting import WAIT_TOOL, allowing_note
+from portal.logic.assistants.tools import WAIT_TOOL, allowing_note
 from portal.logic.calls.progress import progress_reports
 from portal.logic.calls.states import OPEN
 from portal.logic.mcp.messages import INVALID_PARAMS, URL_ELICITATION_REQUIRED, notification

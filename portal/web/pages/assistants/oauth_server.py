@@ -4,6 +4,9 @@ authlib validates each request. The actions then issue tokens, each in one trans
 replaces the steps in which authlib would save new tokens and delete old ones separately.
 """
 
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -14,18 +17,21 @@ from authlib.oauth2.rfc7009 import RevocationEndpoint
 from authlib.oauth2.rfc7636 import CodeChallenge
 from authlib.oauth2.rfc9207 import IssuerParameter
 from flask import request as http_request
+from werkzeug.datastructures import MultiDict
 
 from portal.access.actor import Actor, load_actor
 from portal.access.assistants import grants as stored
 from portal.access.assistants.lookup import load_assistant
+from portal.access.sign_in.tokens import token_digest
 from portal.actions import audit
 from portal.actions.assistants import grant_tokens
 from portal.actions.assistants.grants import revoke_grant
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.assistants import client_metadata
-from portal.logic.assistants.redirects import names_resource
-from portal.web.pages.assistants.oauth_models import Client, Code, Request, Token
+from portal.logic.assistants.grant_tokens import SCOPE
+from portal.logic.assistants.redirects import is_registered, names_resource
+from portal.models.assistants import AssistantClient, AssistantGrant, AuthorizationCode
 
 
 def mcp_url() -> str:
@@ -36,6 +42,91 @@ def url_suffix() -> str:
     """The request's trailing slash and query. Strict clients want both in the resource's URL."""
     query = quote(http_request.query_string, safe="%&=,+/:;@!$'()*?")
     return ("/" if http_request.path.endswith("/") else "") + (f"?{query}" if query else "")
+
+
+class Client(rfc6749.ClientMixin):
+    def __init__(self, row: AssistantClient) -> None:
+        self.row = row
+        self.metadata: JsonObject = row.metadata
+
+    def get_client_id(self) -> str:
+        return self.row.client_id
+
+    def get_default_redirect_uri(self) -> str | None:
+        first, *others = self.metadata["redirect_uris"]
+        return None if others else str(first)
+
+    def get_allowed_scope(self, scope: str | None) -> str:
+        """Clients ask for scopes of their own invention. The user's ticks are what limits them."""
+        return SCOPE
+
+    def check_redirect_uri(self, redirect_uri: str) -> bool:
+        return is_registered(redirect_uri, self.metadata["redirect_uris"])
+
+    def check_client_secret(self, client_secret: str) -> bool:
+        return hmac.compare_digest(token_digest(client_secret), self.row.secret_digest or "")
+
+    def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
+        """A client with a secret may send it either way: many do not keep to what they named."""
+        return (method == "none") == (self.row.secret_digest is None)
+
+    def check_response_type(self, response_type: str) -> bool:
+        return response_type == "code"
+
+    def check_grant_type(self, grant_type: str) -> bool:
+        return grant_type in self.metadata["grant_types"]
+
+
+class Code(rfc6749.AuthorizationCodeMixin):
+    code_challenge_method = "S256"
+
+    def __init__(self, row: AuthorizationCode) -> None:
+        self.row, self.code_challenge = row, row.code_challenge
+
+    def get_redirect_uri(self) -> str | None:
+        return self.row.redirect_uri if self.row.redirect_uri_given else None
+
+
+@dataclass
+class Token(rfc6749.TokenMixin):
+    """An access token or a refresh token, of which only the grant matters."""
+
+    grant: AssistantGrant
+
+    def check_client(self, client: Client) -> bool:
+        return self.grant.client_id == client.row.id
+
+    def get_scope(self) -> str:
+        """A refresh may name any scope, as the first request could. It still gets only ours."""
+        return f"{SCOPE} {http_request.form.get('scope', '')}"
+
+
+@dataclass
+class _Parameters(rfc6749.OAuth2Payload):
+    values: MultiDict[str, str]
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        return self.values
+
+    @property
+    def datalist(self) -> Mapping[str, list[Any]]:
+        return self.values.to_dict(flat=False)
+
+
+class Request(rfc6749.OAuth2Request[Client, Actor]):
+    """The current request, with its OAuth parameters from one place: the query or the form."""
+
+    def __init__(self, parameters: MultiDict[str, str]) -> None:
+        # authlib requires HTTPS. The public URL says whether it is used; behind a proxy, the
+        # request's own URL may not.
+        url = settings().base_url + http_request.path
+        super().__init__(http_request.method, url, headers=http_request.headers)
+        self.payload = _Parameters(parameters)
+
+    @property
+    def form(self) -> MultiDict[str, str]:
+        return http_request.form
 
 
 def _check_resource(request: OAuth2Request[Client, Actor]) -> None:
