@@ -8,6 +8,7 @@ from portal.logic.tools.selection import selection_of, selects
 from portal.models.assistants import Assistant
 from portal.models.people import ApiToken, User
 
+SWITCHED_OFF = "The MCP endpoint is switched off. An administrator can switch it on under Settings."
 _BY_ID = Select(Assistant, lambda: Assistant.id == param("id"))
 
 

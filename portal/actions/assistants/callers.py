@@ -4,7 +4,7 @@ import time
 
 from portal.access.actor import Actor, Scope
 from portal.access.assistants.grants import authenticate_grant
-from portal.access.assistants.lookup import assistant_of_token, token_assistant_read
+from portal.access.assistants.lookup import SWITCHED_OFF, assistant_of_token, token_assistant_read
 from portal.access.assistants.offered_tools import Caller
 from portal.access.sign_in.tokens import authenticate, token_digest, token_read
 from portal.actions.sign_in.tokens import record_token_use
@@ -35,10 +35,7 @@ def identify(secret: str, named_user: str | None) -> Caller:
 
 def _require_switched_on(actor: Actor) -> None:
     if not actor.tenant.assistants_enabled:
-        raise Forbidden(
-            "The MCP endpoint is switched off. An administrator can switch it on under Settings.",
-            "assistants_disabled",
-        )
+        raise Forbidden(SWITCHED_OFF, "assistants_disabled")
 
 
 def _with_api_token(secret: str, named_user: str | None) -> tuple[Actor, Assistant]:

@@ -5,9 +5,10 @@ import time
 
 from portal.access.actor import Actor
 from portal.access.assistants.grants import load_client
+from portal.access.assistants.lookup import SWITCHED_OFF
 from portal.access.sign_in.tokens import token_digest
 from portal.actions import rate_limits
-from portal.base import jsontext, queue
+from portal.base import queue
 from portal.base.database import transaction
 from portal.base.errors import Forbidden
 from portal.base.jsontext import JsonObject
@@ -26,17 +27,12 @@ MAX_UNUSED_CLIENTS = 10_000
 NEVER_USED_SECONDS = 7 * DAY
 # Longer than a refresh token lasts, because a client whose grant has ended reuses its ID.
 IDLE_SECONDS = 180 * DAY
-# A failed fetch is kept just long enough for the waiting page to show it.
-FAILURE_SECONDS = 5
 
 
 def register_client(body: bytes, client_ip: str | None) -> JsonObject:
     """RFC 7591. Anyone may register: a client can do nothing until a user allows it."""
     if not Tenant.select().where(Tenant.assistants_enabled, ~Tenant.suspended).exists():
-        raise Forbidden(
-            "The MCP endpoint is switched off. An administrator can switch it on under Settings.",
-            "access_denied",
-        )
+        raise Forbidden(SWITCHED_OFF, "access_denied")
     network = rate_limits.network_of(client_ip)
     rate_limits.count_attempt({f"registration from {network}": REGISTRATIONS_FROM_NETWORK})
     metadata = client_metadata.from_registration(client_metadata.parse(body))
@@ -104,17 +100,9 @@ def read_metadata_document(actor: Actor, url: str, wait: float) -> AssistantClie
     return None if client is None or client.fetch_wanted else client
 
 
-def record_document(row_id: str, metadata: JsonObject, cache_seconds: float) -> None:
-    _finish_fetch(row_id, cache_seconds, metadata=metadata, fetch_error=None)
-
-
-def record_fetch_failure(row_id: str, message: str) -> None:
-    """The last good document stays, so that existing grants can still refresh their tokens."""
-    _finish_fetch(row_id, FAILURE_SECONDS, fetch_error=jsontext.clean_text(message))
-
-
-def _finish_fetch(row_id: str, seconds: float, **columns: object) -> None:
-    done = AssistantClient.update(fetch_wanted=False, fresh_until=time.time() + seconds, **columns)
+def record_fetch(row_id: str, fresh_seconds: float, **columns: object) -> None:
+    fresh_until = time.time() + fresh_seconds
+    done = AssistantClient.update(fetch_wanted=False, fresh_until=fresh_until, **columns)
     with transaction():
         done.where(AssistantClient.id == row_id).execute()
         queue.wake(row_id)

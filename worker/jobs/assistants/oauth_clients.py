@@ -1,13 +1,16 @@
 """Fetching the metadata documents of assistants' OAuth clients."""
 
-from portal.actions.assistants import oauth_clients
+from portal.actions.assistants.oauth_clients import record_fetch
 from portal.base.errors import Invalid, PortalError
-from portal.base.jsontext import JsonObject
+from portal.base.jsontext import JsonObject, clean_text
 from portal.logic.assistants import client_metadata
 from portal.models.assistants import AssistantClient
 from worker.jobs.connections.clients import discovery_deadline, outbound
 from worker.net import RemoteError
 from worker.runtime.registry import job
+
+# A failed fetch is kept just long enough for the waiting page to show it.
+FAILURE_SECONDS = 5
 
 
 @job
@@ -18,9 +21,10 @@ def fetch_metadata_document(row_id: str) -> None:
     try:
         metadata, cache_seconds = _fetch(client.client_id)
     except (RemoteError, PortalError) as error:
-        oauth_clients.record_fetch_failure(row_id, error.message)
+        # The last good document stays, so that existing grants can still refresh their tokens.
+        record_fetch(row_id, FAILURE_SECONDS, fetch_error=clean_text(error.message))
     else:
-        oauth_clients.record_document(row_id, metadata, cache_seconds)
+        record_fetch(row_id, cache_seconds, metadata=metadata, fetch_error=None)
 
 
 def _fetch(url: str) -> tuple[JsonObject, int]:

@@ -60,9 +60,7 @@ def show(actor: Actor) -> str:
         "sign_in/tokens.html",
         usual_days=90,
         tokens=tokens_of(actor.tenant.id, actor.user.id),
-        scopes=[
-            (str(scope), str(scope), SCOPES[scope]) for scope in SCOPES if scope not in withheld
-        ],
+        scopes=[(str(each), str(each), SCOPES[each]) for each in SCOPES if each not in withheld],
         api_url=f"{settings().base_url}/api/v1",
     )
 
