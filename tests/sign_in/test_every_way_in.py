@@ -32,9 +32,8 @@ USERS_OF = {
         "one_time_links.finish_setup",
         "one_time_links.save_password",
         "factors.finish_sign_in",
-        "sessions.sign_in_by_sso",
+        "sso.finish",
     },
-    "sign_in_by_sso": {"sso.finish"},
     # These only carry on a session that the request already has.
     "renew_session": {"account.change_password", "account.end_other_sessions"},
     "keep_session": {"factors.add", "factors.remove"},

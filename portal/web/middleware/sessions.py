@@ -102,7 +102,8 @@ def install(app: Flask) -> None:
 def sign_in_as(actor: Actor, method: str, destination: str, factor: str | None = None) -> str:
     """Every way into a session ends here. Returns where the browser goes next.
 
-    `factor` is the kind that was proved. If one is still needed, no session begins.
+    `factor` is the kind that was proved. If one is still needed, no session begins. With single
+    sign-on, the provider decides about second factors.
     """
     by_sso = method == SINGLE_SIGN_ON.label
     if not (by_sso or factor) and (requires_factor(actor) or has_factor(actor.user)):
@@ -120,11 +121,6 @@ def sign_in_as(actor: Actor, method: str, destination: str, factor: str | None =
     return destination
 
 
-def sign_in_by_sso(actor: Actor) -> None:
-    """The provider decides about second factors."""
-    sign_in_as(actor, SINGLE_SIGN_ON.label, "/")
-
-
 def pending_sign_in() -> PendingSignIn | None:
     pending = session.get("pending")
     actor = _current_actor(pending["user"]) if pending and pending["until"] > time.time() else None
@@ -135,8 +131,8 @@ def pending_sign_in() -> PendingSignIn | None:
 
 def _begin_session(actor: Actor, began_at: float, by_sso: bool, by_factor: bool) -> None:
     session.clear()
-    if _cookie("next") in request.cookies:
-        _set_cookie("next", "", 0)
+    if "next" in own_cookies():
+        set_cookie("next", "", 0)
     session.permanent = True
     session.update(id=new_id(), began_at=began_at, by_sso=by_sso, by_factor=by_factor)
     login_user(SessionUser(actor))
@@ -153,31 +149,37 @@ def keep_session(actor: Actor) -> None:
     login_user(SessionUser(actor))
 
 
-def _cookie(name: str) -> str:
-    return f"{current_app.config['SESSION_COOKIE_NAME']}-{name}"
+def _cookie_prefix() -> str:
+    return f"{current_app.config['SESSION_COOKIE_NAME']}-"
+
+
+def own_cookies() -> dict[str, str]:
+    """Those from `set_cookie` that the browser sent, oldest first."""
+    prefix, sent = _cookie_prefix(), request.cookies.items()
+    return {name.removeprefix(prefix): value for name, value in sent if name.startswith(prefix)}
 
 
 def remember_device(device_id: str) -> None:
     """Note this browser's push device for signing out, in a cookie that outlives the session."""
-    _set_cookie("device", device_id, 400 * DAY)
+    set_cookie("device", device_id, 400 * DAY)
 
 
 def remember_destination(path: str) -> None:
     """Note where a sign-in leads, for a person who has to reset their password on the way."""
     if path != "/" and len(path) <= MAX_DESTINATION:
-        _set_cookie("next", path, 3600)
+        set_cookie("next", path, 3600)
 
 
 def remembered_destination() -> str:
-    return local_path(request.cookies.get(_cookie("next")))
+    return local_path(own_cookies().get("next"))
 
 
-def _set_cookie(name: str, value: str, seconds: int) -> None:
+def set_cookie(name: str, value: str, seconds: int) -> None:
     @after_this_request
-    def set_cookie(response: Any) -> Any:
+    def add_to(response: Any) -> Any:
         secure = current_app.config["SESSION_COOKIE_SECURE"]
         response.set_cookie(
-            _cookie(name), value, seconds, secure=secure, httponly=True, samesite="Lax"
+            _cookie_prefix() + name, value, seconds, secure=secure, httponly=True, samesite="Lax"
         )
         return response
 
@@ -185,6 +187,6 @@ def _set_cookie(name: str, value: str, seconds: int) -> None:
 def end_session(actor: Actor) -> None:
     """Sign out, and revoke the session so that a copy of its cookie stops working too."""
     lifetime = current_app.permanent_session_lifetime.total_seconds()
-    sessions.sign_out(actor, session["id"], lifetime, request.cookies.get(_cookie("device")))
+    sessions.sign_out(actor, session["id"], lifetime, own_cookies().get("device"))
     logout_user()
     session.clear()

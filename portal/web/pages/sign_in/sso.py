@@ -3,14 +3,14 @@
 import hmac
 import logging
 
-from flask import current_app, make_response, redirect, render_template, request, session
+from flask import redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
-from werkzeug import Response
 
 from portal.access.actor import Actor
 from portal.access.sign_in.policy import sole_tenant
 from portal.access.sign_in.sso import enabled_provider
 from portal.actions.sign_in import sso_sign_in
+from portal.actions.sign_in.sso_accounts import SINGLE_SIGN_ON
 from portal.base.errors import Forbidden, PortalError
 from portal.base.settings import settings
 from portal.logic.sign_in import sso
@@ -19,7 +19,7 @@ from portal.logic.sign_in.sso_refusals import Cause, Refused, expired
 from portal.models.sign_in import SsoAttempt, SsoProvider
 from portal.web.forms import form_text
 from portal.web.forms.reauthentication import CARRIED_FIELDS
-from portal.web.middleware.sessions import session_actor, sign_in_by_sso
+from portal.web.middleware.sessions import own_cookies, session_actor, set_cookie, sign_in_as
 from portal.web.pages.routing import Permission, page
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def reauthenticate(actor: Actor) -> ResponseReturnValue:
 
 def _go_to(
     provider: SsoProvider, auth_request: sso.AuthorizationRequest, seconds: int, fresh: bool = False
-) -> Response:
+) -> str:
     callback = sso.callback_url(settings().base_url, provider.tenant.slug)
     url = sso.authorization_url(
         provider.authorization_endpoint or "",
@@ -79,24 +79,17 @@ def _go_to(
         other_account="other_account" in request.args,
         fresh=fresh,
     )
-    # Redirect by meta refresh, since the CSP's form-action blocks an HTTP redirect after a form.
-    response = make_response(_redirect_page(f"Signing in to {provider.tenant.name}", url))
-    # Browsers send the oldest first.
-    earlier = [name for name in request.cookies if name.startswith(_cookie_name(""))]
+    earlier = [name for name in own_cookies() if name.startswith(_cookie_name(""))]
     for name in earlier[: 1 - MAX_COOKIES]:
-        _set_cookie(response, name, "", 0)
+        set_cookie(name, "", 0)
     lifetime = seconds + sso_sign_in.ATTEMPT_SECONDS
-    _set_cookie(response, _cookie_name(auth_request.state), auth_request.secret, lifetime)
-    return response
+    set_cookie(_cookie_name(auth_request.state), auth_request.secret, lifetime)
+    # Redirect by meta refresh, since the CSP's form-action blocks an HTTP redirect after a form.
+    return _redirect_page(f"Signing in to {provider.tenant.name}", url)
 
 
 def _cookie_name(state: str) -> str:
-    return f"{current_app.config['SESSION_COOKIE_NAME']}-sso-{state[:12]}"
-
-
-def _set_cookie(response: Response, name: str, value: str, seconds: int) -> None:
-    secure = current_app.config["SESSION_COOKIE_SECURE"]
-    response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="Lax")
+    return f"sso-{state[:12]}"
 
 
 def _redirect_page(title: str, url: str, pause: int = 0) -> str:
@@ -106,7 +99,7 @@ def _redirect_page(title: str, url: str, pause: int = 0) -> str:
 def _own_attempt(slug: str) -> tuple[SsoAttempt, sso.AuthorizationRequest]:
     """The attempt that `state` names, if this browser began it, and for this tenant."""
     state = request.args.get("state", "")
-    auth_request = sso.AuthorizationRequest(request.cookies.get(_cookie_name(state), ""))
+    auth_request = sso.AuthorizationRequest(own_cookies().get(_cookie_name(state), ""))
     if not hmac.compare_digest(state.encode(), auth_request.state.encode()):
         raise expired()
     attempt = sso_sign_in.attempt_of(state)
@@ -157,8 +150,7 @@ def finish(slug: str) -> ResponseReturnValue:
         return _refusal_page(slug, refusal, attempt)
     if actor is None:
         return _redirect_page("Checking your sign-in", request.full_path, pause=1)
-    sign_in_by_sso(actor)
+    destination = sign_in_as(actor, SINGLE_SIGN_ON.label, attempt.next_path)
     session["authenticated_at"] = attempt.authenticated_at or 0
-    response = redirect(attempt.next_path, 303)
-    _set_cookie(response, _cookie_name(auth_request.state), "", 0)
-    return response
+    set_cookie(_cookie_name(auth_request.state), "", 0)
+    return redirect(destination, 303)
