@@ -38,6 +38,7 @@ def test_a_cap_does_not_reach_the_directorys_token(admin):
         directory.ok("GET", "/Users")
     assert {token.expires_at for token in ApiToken.filter(scopes="scim")} == {None}
     assert admin.ok("GET", "/admin/applications")["applications"] == []
+    assert "but not for the directory" in admin.browser().get("/admin/sign-in-policy").text
 
 
 def test_administrators_are_told_once_of_each_problem(site, admin, owner, tmp_path):
