@@ -97,7 +97,8 @@ def grants_of_tenant(tenant_id: str, email_contains: str = "") -> Any:
 
 def access_tenant_grant(admin: Actor, grant_id: str) -> AssistantGrant:
     query = grants_of_tenant(admin.tenant.id).where(AssistantGrant.id == grant_id)
-    return found(query.get_or_none(), "grant")
+    grant: AssistantGrant = found(query.get_or_none(), "grant")
+    return grant
 
 
 def assistants_of(actor: Actor) -> Any:
@@ -112,4 +113,6 @@ def assistants_of(actor: Actor) -> Any:
 
 
 def access_own_assistant(actor: Actor, assistant_id: str) -> Assistant:
-    return found(assistants_of(actor).where(Assistant.id == assistant_id).first(), "assistant")
+    query = assistants_of(actor).where(Assistant.id == assistant_id)
+    assistant: Assistant = found(query.get_or_none(), "assistant")
+    return assistant

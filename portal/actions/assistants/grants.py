@@ -32,6 +32,7 @@ def stored_selection(names: Iterable[str]) -> list[str]:
 
 
 def audit_assistant(by: Principal, assistant: Assistant, action: str, **details: Any) -> None:
+    details["affects"] = assistant.user_id
     audit.record(assistant.tenant_id, by, action, assistant.name, assistant.id, **details)
 
 
@@ -57,7 +58,7 @@ def set_selection(actor: Actor, assistant: Assistant, names: Iterable[str]) -> N
         if change.execute():
             earlier = sorted(selection_of(before)) if before else []
             changed = changes.between({"selection": earlier}, {"selection": selection})
-            details = {"affects": assistant.user_id, "selection": selection, "changes": changed}
+            details = {"selection": selection, "changes": changed}
             audit_assistant(actor, assistant, "assistant.tools_changed", **details)
 
 
@@ -69,12 +70,8 @@ def revoke_grant(by: Principal, assistant_id: str, reason: str | None = None) ->
             return
         lock_grants(assistant.tenant_id)
         if Assistant.delete().where(this).execute():
-            details = {
-                "affects": assistant.user_id,
-                "owner": assistant.user.email,
-                "reason": reason,
-            }
-            audit_assistant(by, assistant, "assistant.revoked", **details)
+            owner = assistant.user.email
+            audit_assistant(by, assistant, "assistant.revoked", owner=owner, reason=reason)
 
 
 def end_grants_of(user: User) -> None:

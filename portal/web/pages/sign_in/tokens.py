@@ -34,6 +34,10 @@ SCOPES = {
 }
 
 
+def _offered_scopes(actor: Actor) -> list[Scope]:
+    return [scope for scope in SCOPES if scope not in withheld_scopes(actor)]
+
+
 def _render(actor: Actor, template: str, usual_days: int, **context: object) -> str:
     cap = actor.tenant.token_days
     usual = str(min(usual_days, cap or usual_days))
@@ -54,21 +58,19 @@ def issue_token(
 
 @page("/tokens", Permission.USER)
 def show(actor: Actor) -> str:
-    withheld = withheld_scopes(actor)
     return _render(
         actor,
         "sign_in/tokens.html",
         usual_days=90,
         tokens=tokens_of(actor.tenant.id, actor.user.id),
-        scopes=[(str(each), str(each), SCOPES[each]) for each in SCOPES if each not in withheld],
+        scopes=[(str(scope), str(scope), SCOPES[scope]) for scope in _offered_scopes(actor)],
         api_url=f"{settings().base_url}/api/v1",
     )
 
 
 @form_of(show, recent=True)
 def create(actor: Actor) -> ResponseReturnValue:
-    offered = SCOPES.keys() - withheld_scopes(actor)
-    if not offered.issuperset(scopes := request.form.getlist("scopes")):
+    if not set(_offered_scopes(actor)).issuperset(scopes := request.form.getlist("scopes")):
         raise invalid_field("scopes", "Choose from the listed scopes.")
     return issue_token(actor, actor.user, scopes, actor.tenant.token_days)
 
