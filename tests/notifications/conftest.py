@@ -7,7 +7,7 @@ from portal.base.database import transaction
 from portal.models.notifications import Delivery
 from tests.support.mailbox import Mailbox
 from tests.support.remote import tool
-from worker.jobs.notifications.outbox import send_due
+from worker.jobs.notifications import send_due
 
 
 @pytest.fixture

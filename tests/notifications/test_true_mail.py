@@ -1,5 +1,6 @@
 """What mail says, and what is said about it, holds when it is sent."""
 
+import json
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from portal.actions.audit import COMMAND_LINE
 from portal.actions.notifications import password_mail
 from portal.actions.sign_in import password_links
+from portal.models.notifications import Delivery
 from portal.models.people import Tenant
 
 pytestmark = pytest.mark.usefixtures("mailbox")
@@ -36,6 +38,14 @@ def test_someone_whose_password_was_ended_is_not_invited(site, mailbox, after):
     password_mail.mail_new_link(COMMAND_LINE, user)
     after()
     assert mailbox.take()[0][1].startswith("Reset your MCP Portal password")
+
+
+def test_a_mail_that_an_earlier_release_stored_is_sent(owner, mailbox, after):
+    password_mail.mail_new_link(COMMAND_LINE, owner.user)
+    body = json.loads(Delivery.get().body) | {"about": []}
+    Delivery.update(body=json.dumps(body)).execute()
+    after()
+    assert mailbox.take() == [(owner.email, body["message"]["title"])]
 
 
 def test_a_notice_counts_what_waits_when_it_is_sent(chat, owner, mailbox, after):

@@ -10,7 +10,7 @@ from portal.models.connections import Secret
 from portal.models.notifications import Delivery, Webhook
 from tests.support.programs import eventually
 from tests.support.retention import expire
-from worker.jobs.notifications.outbox import send_due
+from worker.jobs.notifications import send_due
 
 
 class Hook:

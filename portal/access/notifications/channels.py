@@ -6,7 +6,7 @@ from portal.access.actor import Actor
 from portal.access.paging import Page, paginate
 from portal.access.secrets import SecretLocation, read_secret
 from portal.base.crypto import keys
-from portal.base.errors import NotFound
+from portal.base.errors import found
 from portal.base.settings import settings
 from portal.logic.notifications import push
 from portal.models.notifications import Delivery, MailOptOut, PushSubscription
@@ -34,12 +34,7 @@ def subscriptions_of(user_id: str) -> list[PushSubscription]:
 
 
 def access_subscription(actor: Actor, subscription_id: str) -> PushSubscription:
-    subscription = PushSubscription.get_or_none(
-        PushSubscription.id == subscription_id, PushSubscription.user == actor.user.id
-    )
-    if subscription is None:
-        raise NotFound("There is no such device.")
-    return subscription
+    return found(PushSubscription.get_or_none(id=subscription_id, user=actor.user.id), "device")
 
 
 def target_location(subscription: PushSubscription) -> SecretLocation:

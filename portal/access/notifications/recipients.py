@@ -19,6 +19,7 @@ from portal.models.calls import Call
 from portal.models.notifications import Webhook
 from portal.models.people import Ownership, User
 
+_IS_CHAT = Webhook.format != webhooks.STANDARD
 _CONTENT = {"proposed_arguments", "edited_arguments", "result", "answers"}
 _WEBHOOK_EVENTS: dict[str, str] = {
     Kind.WAITING: webhooks.WAITING,
@@ -62,13 +63,17 @@ def awaited_roles(tenant_id: str) -> set[str]:
     return {role for (stored,) in in_use for role in Approvers.from_stored(stored).roles}
 
 
+def load_recipient(recipient_id: str) -> User | Webhook | None:
+    """None if it is gone, or is a webhook that is no longer a chat's."""
+    return _load_user(recipient_id) or Webhook.get_or_none(Webhook.id == recipient_id, _IS_CHAT)
+
+
 def _load_user(user_id: str) -> User | None:
     return User.get_or_none(User.id == user_id)
 
 
 def _chat_webhooks(tenant_id: str) -> list[Webhook]:
-    for_people = Webhook.format != webhooks.STANDARD
-    return list(Webhook.select().where(Webhook.tenant == tenant_id, Webhook.enabled, for_people))
+    return list(Webhook.select().where(Webhook.tenant == tenant_id, Webhook.enabled, _IS_CHAT))
 
 
 def _has_channel(user_id: str) -> bool:

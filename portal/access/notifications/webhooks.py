@@ -3,7 +3,7 @@
 from portal.access.actor import Actor
 from portal.access.paging import DEFAULT_LIMIT, Page, paginate
 from portal.access.secrets import SecretLocation
-from portal.base.errors import NotFound
+from portal.base.errors import found
 from portal.models.notifications import Delivery, Webhook
 
 
@@ -13,9 +13,7 @@ def webhooks_of(actor: Actor) -> list[Webhook]:
 
 def access_webhook(actor: Actor, webhook_id: str) -> Webhook:
     webhook = Webhook.get_or_none(Webhook.id == webhook_id, Webhook.tenant == actor.tenant.id)
-    if webhook is None:
-        raise NotFound("There is no such webhook.")
-    return webhook
+    return found(webhook, "webhook")
 
 
 def deliveries_of(

@@ -6,6 +6,7 @@ from portal.access.calls.conversations import last_seq
 from portal.access.calls.views import call_url
 from portal.access.people.ownerships import deciders_for
 from portal.actions.notifications import notices, outbox
+from portal.base import jsontext
 from portal.base.database.prepared import Prepared, Select, param
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
@@ -42,7 +43,7 @@ def announce_call(call: Call, subscribed: list[Webhook]) -> None:
     body = {"type": event, "timestamp": rfc3339(call.updated_at), "data": data}
     summary = f"{call.tool_alias} for {owner.email}, call {call.id}"
     for webhook in standard:
-        outbox.add_for_webhook(webhook, event, summary, body)
+        outbox.add_for_webhook(webhook, event, {"summary": summary, "body": jsontext.dumps(body)})
 
 
 def _describe(call: Call, owner: Actor) -> JsonObject:

@@ -20,6 +20,7 @@ from portal.actions.notifications import notices, outbox
 from portal.actions.secrets import delete_secret, put_secret
 from portal.base.database import lock, transaction
 from portal.base.errors import Conflict, Invalid
+from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.json_schemas import Checker, record, text
 from portal.logic.notifications import push
@@ -104,14 +105,14 @@ def send_test_mail(actor: Actor) -> None:
     require_mail()
     with transaction():
         if _begin_test(actor, mail_channel(actor.tenant.id)):
-            outbox.add_mail(actor.user, TEST_EVENT, _test_body())
+            outbox.add_mail(actor.user, TEST_EVENT, _test_content())
 
 
 def send_test_push(actor: Actor, subscription_id: str) -> None:
     with transaction():
         subscription = access_subscription(actor, subscription_id)
         if _begin_test(actor, subscription.id):
-            outbox.add_push(subscription, TEST_EVENT, _test_body())
+            outbox.add_push(subscription, TEST_EVENT, _test_content())
 
 
 def _begin_test(actor: Actor, channel_id: str) -> bool:
@@ -125,10 +126,10 @@ def _begin_test(actor: Actor, channel_id: str) -> bool:
     return True
 
 
-def _test_body() -> outbox.PersonalBody:
+def _test_content() -> JsonObject:
     lines = [Line("Notices from MCP Portal reach you here.")]
     url, footer = f"{settings().base_url}/notifications", "You asked for this test."
-    return outbox.PersonalBody(Message("Test notice", lines, url, "Choose your notices", footer))
+    return outbox.personal(Message("Test notice", lines, url, "Choose your notices", footer))
 
 
 def _audit(actor: Actor, action: str, channel: str) -> None:

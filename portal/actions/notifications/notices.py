@@ -7,7 +7,8 @@
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from peewee import chunked
@@ -20,6 +21,7 @@ from portal.access.notifications.recipients import (
     calls_needing_action,
     calls_without_content,
     count_needing_approval,
+    load_recipient,
 )
 from portal.actions.notifications import outbox
 from portal.base import jsontext
@@ -33,7 +35,10 @@ from portal.logic.notifications.messages import CHAT_FORMATS
 from portal.logic.notifications.notices import NOTICE_EVENT, Item, Kind
 from portal.models.calls import Call
 from portal.models.notifications import Delivery, PendingNotice, Webhook
-from portal.models.people import Tenant, User
+from portal.models.people import User
+
+#: A kind, a call's id, and whether it is a reminder.
+About = tuple[str, str, bool]
 
 BATCH = 50
 # The kind of a row that stands for all that waits for one user. Its id is this and the user's.
@@ -54,24 +59,19 @@ _ANY_DUE = Prepared(
 
 def schedule(call: Call, kind: Kind) -> None:
     """Doing this again for the same call and kind starts its notice and reminder over."""
-    _SCHEDULE.run(
-        id=f"{call.id}.{kind}",
-        tenant=call.tenant_id,
-        call_id=call.id,
-        kind=str(kind),
-        due_at=time.time() + notices.delay_of(kind),
-    )
+    _SCHEDULE.run(**_row(call.tenant_id, call.id, kind, time.time() + notices.delay_of(kind)))
 
 
 def schedule_waiting(calls: list[Call]) -> None:
     """`schedule`, in one statement, for calls that wait for approval."""
-    kind = Kind.WAITING
-    common = {"kind": str(kind), "due_at": time.time() + notices.delay_of(kind)}
-    rows = [
-        common | {"id": f"{c.id}.{kind}", "tenant": c.tenant_id, "call_id": c.id} for c in calls
-    ]
-    if rows:
+    due_at = time.time() + notices.WAIT_SECONDS
+    if rows := [_row(call.tenant_id, call.id, Kind.WAITING, due_at) for call in calls]:
         _starting_over(PendingNotice.insert_many(rows)).execute()
+
+
+def _row(tenant_id: str, call_id: str, kind: str, due_at: float) -> JsonObject:
+    key = f"{call_id}.{kind}"
+    return {"id": key, "tenant": tenant_id, "call_id": call_id, "kind": str(kind), "due_at": due_at}
 
 
 def _starting_over(insert: Any) -> Any:
@@ -90,7 +90,7 @@ def catch_up_on_roles(tenant_id: str, user_ids: Collection[str], gained: Collect
         catch_up(tenant_id, user_ids)
 
 
-def _add(rows: list[JsonObject]) -> None:
+def _add(rows: Iterable[JsonObject]) -> None:
     for batch in chunked(rows, 500):
         # A row that is still unsent already says the same.
         PendingNotice.insert_many(batch).on_conflict_ignore().execute()
@@ -127,28 +127,21 @@ def _address(row: PendingNotice, recipient_ids: set[str]) -> None:
         claimed = PendingNotice.delete().where(unchanged).execute()
     if not claimed:
         return
+    event = _row(row.tenant_id, row.call_id, row.kind, row.due_at) | {"reminder": row.reminder}
+    _add(_copy_for(each, event) for each in recipient_ids)
     if row.kind == _CATCH_UP:
-        _add(_copies_for_catch_up(row))
-    common = {
-        "tenant": row.tenant_id,
-        "call_id": row.call_id,
-        "kind": row.kind,
-        "reminder": row.reminder,
-        "due_at": row.due_at,
-    }
-    _add([common | {"id": f"{row.id}.{each}", "recipient_id": each} for each in recipient_ids])
+        _add(_catch_up_copies(row))
 
 
-def _copies_for_catch_up(row: PendingNotice) -> list[JsonObject]:
-    user_id, copies = row.id.removeprefix(_CATCH_UP), []
-    due_at = row.due_at + notices.WAIT_SECONDS
-    common = {"tenant": row.tenant_id, "recipient_id": user_id, "due_at": due_at}
+def _catch_up_copies(row: PendingNotice) -> Iterator[JsonObject]:
+    user_id, due_at = row.id.removeprefix(_CATCH_UP), row.due_at + notices.WAIT_SECONDS
     for call_id, status in calls_needing_action(row.tenant_id, user_id):
-        kind = str(notices.kind_of(status, None) or Kind.QUESTION)
-        copies.append(
-            common | {"id": f"{call_id}.{kind}.{user_id}", "call_id": call_id, "kind": kind}
-        )
-    return copies
+        kind = notices.kind_of(status, None) or Kind.QUESTION
+        yield _copy_for(user_id, _row(row.tenant_id, call_id, kind, due_at))
+
+
+def _copy_for(recipient_id: str, event: JsonObject) -> JsonObject:
+    return event | {"id": f"{event['id']}.{recipient_id}", "recipient_id": recipient_id}
 
 
 def send_due(now: float) -> None:
@@ -161,29 +154,23 @@ def send_due(now: float) -> None:
 
 def _notify(recipient_id: str, now: float) -> None:
     own = PendingNotice.recipient_id == recipient_id
-    rows = list(PendingNotice.select().where(own).order_by(PendingNotice.id))
-    calls, recipients = calls_without_content(row.call_id for row in rows), Recipients()
-    current = [
-        row for row in rows if recipient_id in recipients.of(calls.get(row.call_id), row.kind)
-    ]
+    pending = PendingNotice.select().where(own).order_by(PendingNotice.id)
+    rows = {(row.kind, row.call_id, row.reminder): row for row in pending}
+    items = _items(recipient_id, rows)
     # If what fell due has been dealt with, the rest has not waited long enough yet.
-    is_due = any(row.due_at <= now for row in current)
-    about = [(row.kind, row.call_id, row.reminder) for row in current] if is_due else []
-    items = [_item(kind, calls[key], again, recipients) for kind, key, again in about]
-    done = {row.id for row in rows} - (set() if is_due else {row.id for row in current})
+    is_due = any(rows[about].due_at <= now for about in items)
+    done = [row.id for about, row in rows.items() if is_due or about not in items]
     with transaction():
         lock("notices")
-        if items and (quiet_until := _last_notice_at(recipient_id) + notices.QUIET_SECONDS) > now:
+        if is_due and (quiet_until := _last_notice_at(recipient_id) + notices.QUIET_SECONDS) > now:
             PendingNotice.update(due_at=quiet_until).where(own).execute()
             return
         deleted = sum(
             PendingNotice.delete().where(PendingNotice.id.in_(ids)).execute()
             for ids in chunked(done, 500)
         )
-        if not (deleted and items):
-            return
-        for delivery in _add_deliveries(rows[0].tenant_id, recipient_id, items):
-            outbox.rewrite(delivery, about=about)
+        if deleted and is_due and (recipient := load_recipient(recipient_id)):
+            _add_deliveries(recipient, _content(recipient, items) | {"about": list(items)})
 
 
 def bring_up_to_date(delivery: Delivery) -> bool:
@@ -191,22 +178,10 @@ def bring_up_to_date(delivery: Delivery) -> bool:
 
     A retry can come days later, when calls are decided or the person has lost the role.
     """
-    recipient_id, recipients = delivery.user_id or delivery.channel_id, Recipients()
-    calls = calls_without_content(call_id for _, call_id, _ in delivery.about)
-    items = [
-        _item(kind, calls[call_id], reminder, recipients)
-        for kind, call_id, reminder in delivery.about
-        if recipient_id in recipients.of(calls.get(call_id), kind)
-    ]
-    if not items:
+    recipient = load_recipient(delivery.user_id or delivery.channel_id)
+    if not (recipient and (items := _items(recipient.id, delivery.about))):
         return False
-    if delivery.user_id:
-        columns = _for_person(delivery.tenant_id, recipient_id, items).columns
-    elif chat := _for_chat(Webhook.get_or_none(Webhook.id == recipient_id), items):
-        columns = {"summary": chat[0], "body": jsontext.dumps(chat[1])}
-    else:
-        return False
-    outbox.rewrite(delivery, **columns)
+    outbox.rewrite(delivery, **_content(recipient, items))
     return True
 
 
@@ -217,6 +192,16 @@ def _last_notice_at(recipient_id: str) -> float:
         recent, theirs, Delivery.event == NOTICE_EVENT
     )
     return max((created_at for (created_at,) in tuples(sent)), default=0.0)
+
+
+def _items(recipient_id: str, about: Collection[About]) -> dict[About, Item]:
+    """Those that still hold, and that the recipient may still be told."""
+    calls, recipients = calls_without_content(call_id for _, call_id, _ in about), Recipients()
+    return {
+        (kind, call_id, reminder): _item(kind, calls[call_id], reminder, recipients)
+        for kind, call_id, reminder in about
+        if recipient_id in recipients.of(calls.get(call_id), kind)
+    }
 
 
 def _item(kind: str, call: Call, reminder: bool, recipients: Recipients) -> Item:
@@ -235,28 +220,22 @@ def _item(kind: str, call: Call, reminder: bool, recipients: Recipients) -> Item
     )
 
 
-def _add_deliveries(tenant_id: str, recipient_id: str, items: list[Item]) -> Iterator[Delivery]:
-    if user := User.get_or_none(User.id == recipient_id):
-        body = _for_person(tenant_id, user.id, items)
-        if wants_mail(user.id):
-            yield outbox.add_mail(user, NOTICE_EVENT, body)
-        for subscription in subscriptions_of(user.id):
-            yield outbox.add_push(subscription, NOTICE_EVENT, body)
-    elif (webhook := Webhook.get_or_none(id=recipient_id)) and (chat := _for_chat(webhook, items)):
-        yield outbox.add_for_webhook(webhook, NOTICE_EVENT, *chat)
+def _add_deliveries(recipient: User | Webhook, content: JsonObject) -> None:
+    if isinstance(recipient, Webhook):
+        outbox.add_for_webhook(recipient, NOTICE_EVENT, content)
+        return
+    if wants_mail(recipient.id):
+        outbox.add_mail(recipient, NOTICE_EVENT, content)
+    for subscription in subscriptions_of(recipient.id):
+        outbox.add_push(subscription, NOTICE_EVENT, content)
 
 
-def _for_person(tenant_id: str, user_id: str, items: list[Item]) -> outbox.PersonalBody:
-    base_url = settings().base_url
-    footer = f"Opening a link decides nothing. Choose your notices at {base_url}/notifications"
-    tenant, waiting = Tenant.get_by_id(tenant_id).name, count_needing_approval(tenant_id, user_id)
-    return outbox.PersonalBody(notices.compose(items, base_url, tenant, footer, waiting))
-
-
-def _for_chat(webhook: Webhook | None, items: list[Item]) -> tuple[str, JsonObject] | None:
-    """The summary and the body. None if the webhook is gone, or is no longer a chat's."""
-    if not (webhook and (render := CHAT_FORMATS.get(webhook.format))):
-        return None
-    tenant, waiting = webhook.tenant.name, count_needing_approval(webhook.tenant_id)
-    message = notices.compose(items, settings().base_url, tenant, waiting=waiting)
-    return message.lines[0].text if len(items) == 1 else message.title, render(message)
+def _content(recipient: User | Webhook, items: dict[About, Item]) -> JsonObject:
+    base_url, tenant = settings().base_url, recipient.tenant
+    compose = partial(notices.compose, list(items.values()), base_url, tenant.name)
+    if isinstance(recipient, User):
+        footer = f"Opening a link decides nothing. Choose your notices at {base_url}/notifications"
+        return outbox.personal(compose(footer, count_needing_approval(tenant.id, recipient.id)))
+    message = compose(waiting=count_needing_approval(tenant.id))
+    summary = message.lines[0].text if len(items) == 1 else message.title
+    return {"summary": summary, "body": jsontext.dumps(CHAT_FORMATS[recipient.format](message))}

@@ -4,7 +4,7 @@ A delivery is added in the transaction of the change that it reports (a transact
 """
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from peewee import JOIN
 
 from portal.access.notifications.channels import mail_channel
 from portal.actions import leases
-from portal.base import jsontext, queue
+from portal.base import queue
 from portal.base.database import transaction
 from portal.base.jsontext import JsonObject
 from portal.logic.notifications.messages import Message
@@ -20,44 +20,37 @@ from portal.logic.notifications.webhooks import retry_delay
 from portal.models.notifications import Delivery, PushSubscription, Webhook
 from portal.models.people import Tenant, User
 
-SEND_JOB = "worker.jobs.notifications.outbox.send_due"
+SEND_JOB = "worker.jobs.notifications.send_due"
 WEBHOOK, MAIL, PUSH = "webhook", "mail", "push"
 
 
-@dataclass(frozen=True)
-class PersonalBody:
-    """The body of a delivery by mail or push."""
-
-    message: Message
-
-    @property
-    def columns(self) -> dict[str, str]:
-        return {"summary": self.message.title, "body": msgspec.json.encode(self).decode()}
+def personal(message: Message) -> JsonObject:
+    """The `content` of a delivery by mail or push: the columns that say what it is."""
+    return {"summary": message.title, "body": msgspec.json.encode({"message": message}).decode()}
 
 
-def read_body(delivery: Delivery) -> PersonalBody:
-    return msgspec.json.decode(delivery.body, type=PersonalBody)
+def message_of(delivery: Delivery) -> Message:
+    return msgspec.convert(msgspec.json.decode(delivery.body)["message"], Message)
 
 
-def add_for_webhook(webhook: Webhook, event: str, summary: str, body: JsonObject) -> Delivery:
-    text = jsontext.dumps(body)
-    return _add(webhook.tenant_id, WEBHOOK, webhook.id, event=event, summary=summary, body=text)
+def add_for_webhook(webhook: Webhook, event: str, content: JsonObject) -> Delivery:
+    return _add(webhook.tenant_id, WEBHOOK, webhook.id, event=event, **content)
 
 
-def add_mail(user: User, event: str, body: PersonalBody, bulk: bool = False) -> Delivery:
+def add_mail(user: User, event: str, content: JsonObject, bulk: bool = False) -> Delivery:
     channel_id = mail_channel(user.tenant_id, bulk)
-    return _add(user.tenant_id, MAIL, channel_id, user=user.id, event=event, **body.columns)
+    return _add(user.tenant_id, MAIL, channel_id, user=user.id, event=event, **content)
 
 
 def mail_administrators(tenant_id: str, event: str, message: Message) -> None:
     footer = "You get this because you administer this organization in MCP Portal."
     is_admin = (User.is_admin | User.is_host_admin) & ~User.disabled
     for admin in list(User.select().where(User.tenant == tenant_id, is_admin)):
-        add_mail(admin, event, PersonalBody(replace(message, footer=footer)))
+        add_mail(admin, event, personal(replace(message, footer=footer)))
 
 
-def add_push(device: PushSubscription, event: str, body: PersonalBody) -> Delivery:
-    return _add(device.tenant_id, PUSH, device.id, user=device.user_id, event=event, **body.columns)
+def add_push(device: PushSubscription, event: str, content: JsonObject) -> Delivery:
+    return _add(device.tenant_id, PUSH, device.id, user=device.user_id, event=event, **content)
 
 
 def _add(tenant_id: str, transport: str, channel_id: str, **columns: object) -> Delivery:

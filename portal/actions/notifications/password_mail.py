@@ -18,7 +18,7 @@ from portal.logic.people.validation import valid_email
 from portal.models.notifications import ResetRequest
 from portal.models.people import Tenant, User
 
-RESET_JOB = "worker.jobs.notifications.outbox.answer_reset_request"
+RESET_JOB = "worker.jobs.notifications.answer_reset_request"
 RESET_WINDOW_SECONDS = 3600
 RESETS_FOR_EMAIL = 3
 RESETS_FROM_NETWORK = 30
@@ -32,7 +32,7 @@ def mail_link(link: IssuedLink, bulk: bool = False) -> None:
     expires = time.strftime("%d %B %Y, %H:%M UTC", time.gmtime(link.expires_at))
     message = password_link_message(event, user.email, user.tenant.name, expires)
     with transaction():
-        delivery = outbox.add_mail(user, event, outbox.PersonalBody(message), bulk)
+        delivery = outbox.add_mail(user, event, outbox.personal(message), bulk)
         put_secret(link_location(delivery), link.url)
 
 

@@ -13,7 +13,7 @@ from portal.actions.notifications import outbox
 from portal.actions.secrets import delete_secret, put_secret
 from portal.base import jsontext
 from portal.base.database import lock, transaction
-from portal.base.errors import Conflict, Invalid, Misconfigured, NotFound
+from portal.base.errors import Conflict, Invalid, Misconfigured, found
 from portal.base.ids import new_id, rfc3339
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
@@ -43,13 +43,11 @@ _FIELDS = {
 }
 NEW_WEBHOOK = record(["url"], **_FIELDS)
 WEBHOOK_CHANGE = record(**_FIELDS)
-_NEW = Checker(NEW_WEBHOOK)
-_CHANGE = Checker(WEBHOOK_CHANGE)
 
 
 def create_webhook(actor: Actor, fields: JsonObject) -> tuple[str, Webhook]:
     """Returns the signing secret, which is shown only this once, and the webhook."""
-    _NEW.check(fields)
+    Checker(NEW_WEBHOOK).check(fields)
     events = EVENTS if fields.get("format", STANDARD) == STANDARD else (WAITING, UNCERTAIN)
     webhook_id = new_id()
     columns, secret = _columns(webhook_id, {"events": events} | fields), new_secret()
@@ -66,7 +64,7 @@ def create_webhook(actor: Actor, fields: JsonObject) -> tuple[str, Webhook]:
 
 
 def update_webhook(actor: Actor, webhook_id: str, fields: JsonObject) -> Webhook:
-    _CHANGE.check(fields)
+    Checker(WEBHOOK_CHANGE).check(fields)
     with transaction():
         old = access_webhook(actor, webhook_id)
         if fields.get("url", "").strip() == old.url:
@@ -132,7 +130,8 @@ def send_test(actor: Actor, webhook_id: str) -> Delivery:
     with transaction():
         webhook = _access_enabled(actor, webhook_id)
         _audit(actor, webhook, "webhook.tested")
-        return outbox.add_for_webhook(webhook, TEST_EVENT, "", _test_body(actor, webhook))
+        body = jsontext.dumps(_test_body(actor, webhook))
+        return outbox.add_for_webhook(webhook, TEST_EVENT, {"body": body})
 
 
 def _test_body(actor: Actor, webhook: Webhook) -> JsonObject:
@@ -147,9 +146,7 @@ def send_again(actor: Actor, webhook_id: str, delivery_id: str) -> Delivery:
     with transaction():
         webhook = _access_enabled(actor, webhook_id)
         matching = (Delivery.id == delivery_id) & (Delivery.channel_id == webhook.id)
-        if (delivery := Delivery.get_or_none(matching)) is None:
-            raise NotFound("There is no such delivery.")
-        if not has_current_format(webhook, delivery):
+        if not has_current_format(webhook, found(Delivery.get_or_none(matching), "delivery")):
             message = "This message is in the webhook's earlier format. Send a test instead."
             raise Conflict(message, "invalid_state")
         again = Delivery.update(status="pending", next_attempt_at=time.time(), **leases.RELEASED)

@@ -153,4 +153,4 @@ def _report(by: Principal, user: User, action: str, change: str, **details: str)
     audit_user(by, user, action, "ok", **details)
     if mail_is_set_up():
         message = factors_message(user.email, user.tenant.name, change, settings().base_url + PAGE)
-        outbox.add_mail(user, FACTORS_EVENT, outbox.PersonalBody(message))
+        outbox.add_mail(user, FACTORS_EVENT, outbox.personal(message))
