@@ -1,7 +1,9 @@
 """JSON Schemas for the portal's own documents and requests, and readable errors from them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -9,6 +11,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
 from portal.base.errors import Invalid
+from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 
 MAX_PROBLEMS = 20
@@ -61,6 +64,20 @@ def reply(title: str | None = None, /, **properties: JsonObject) -> JsonObject:
     """An object in a response. It has all these keys, and a later release may add more."""
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     return ({"title": title} if title else {}) | schema
+
+
+@cache
+def snake_case(key: str) -> str:
+    return re.sub("[A-Z]", r"_\g<0>", key).lower()
+
+
+def view_of(schema: JsonObject, row: object, /, **given: object) -> JsonObject:
+    """Fill a `reply`. A key that is not given, such as `createdAt`, is the row's `created_at`."""
+    view = {}
+    for key, part in schema["properties"].items():
+        value: Any = given[key] if key in given else getattr(row, snake_case(key))
+        view[key] = rfc3339(value) if part.get("format") == TIME["format"] else value
+    return view
 
 
 def _check_items(validator: Any, items: Any, value: Any, schema: JsonObject) -> Iterator[Any]:

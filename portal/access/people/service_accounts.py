@@ -14,11 +14,10 @@ from portal.access.sharing.known_tools import offered_names
 from portal.access.sharing.shared_connections import all_shared
 from portal.access.sign_in.tokens import tokens_of
 from portal.base.errors import found
-from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.base.settings import DAY
 from portal.logic.connections.spec import ConnectionSpec
-from portal.logic.json_schemas import BOOLEAN, STRING, TIME, list_of, nullable, reply
+from portal.logic.json_schemas import BOOLEAN, STRING, TIME, list_of, nullable, reply, view_of
 from portal.logic.people.access_checks import Check
 from portal.logic.tools.aliases import alias_of, group_of
 from portal.models.people import ApiToken, User
@@ -89,26 +88,14 @@ def accounts_with_ending_tokens(tenant_id: str) -> list[User]:
 
 
 def token_view(token: ApiToken) -> JsonObject:
-    return {
-        "id": token.id,
-        "name": token.name,
-        "hint": token.hint,
-        "tools": token.selection,
-        "createdBy": token.created_by,
-        "createdAt": rfc3339(token.created_at),
-        "expiresAt": rfc3339(token.expires_at),
-        "lastUsedAt": rfc3339(token.last_used_at),
-    }
+    return view_of(TOKEN, token, tools=token.selection)
 
 
 def account_view(account: User) -> JsonObject:
-    return {
-        "id": account.id,
-        "name": account.name,
-        "email": account.email,
-        "owners": sorted(owners_of_account(account.id).values()),
-        "roles": list(roles_by_user([account.id])[account.id]),
-        "disabled": account.disabled,
-        "tokens": [token_view(token) for token in tokens_of(account.tenant_id, account.id)],
-        "createdAt": rfc3339(account.created_at),
-    }
+    return view_of(
+        ACCOUNT,
+        account,
+        owners=sorted(owners_of_account(account.id).values()),
+        roles=list(roles_by_user([account.id])[account.id]),
+        tokens=[token_view(token) for token in tokens_of(account.tenant_id, account.id)],
+    )

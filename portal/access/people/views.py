@@ -13,7 +13,6 @@ from portal.access.sharing.access_changes import (
     changes_view,
     load_access_snapshot,
 )
-from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import (
     BOOLEAN,
@@ -24,6 +23,7 @@ from portal.logic.json_schemas import (
     list_of,
     nullable,
     reply,
+    view_of,
 )
 from portal.models.people import Audience, Role, Tenant, User
 
@@ -46,18 +46,8 @@ TENANT = reply(
 def tenant_views(tenants: Sequence[Tenant]) -> list[JsonObject]:
     counts = user_counts(tenants)
     return [
-        {
-            "slug": tenant.slug,
-            "name": tenant.name,
-            "suspended": tenant.suspended,
-            "mcpEnabled": tenant.mcp_enabled,
-            "assistantsEnabled": tenant.assistants_enabled,
-            "personalConnections": tenant.personal_connections,
-            "personalHosts": tenant.personal_hosts.split(),
-            "userCount": counts[tenant.id],
-            "createdAt": rfc3339(tenant.created_at),
-        }
-        for tenant in tenants
+        view_of(TENANT, each, personalHosts=each.personal_hosts.split(), userCount=counts[each.id])
+        for each in tenants
     ]
 
 
@@ -80,20 +70,16 @@ USER = reply(
 
 def user_views(users: Sequence[User]) -> list[JsonObject]:
     return [
-        {
-            "id": summary.user.id,
-            "email": summary.user.email,
-            "name": summary.user.name,
-            "status": summary.status,
-            "disabled": summary.user.disabled,
-            "admin": summary.user.is_admin or summary.user.is_host_admin,
-            "hostAdmin": summary.user.is_host_admin,
-            "auditor": summary.user.is_auditor,
-            "roles": list(summary.roles),
-            "ssoRoles": [name for name, from_sso in summary.roles.items() if from_sso],
-            "createdAt": rfc3339(summary.user.created_at),
-            "lastSignInAt": rfc3339(summary.user.last_sign_in_at),
-        }
+        view_of(
+            USER,
+            summary.user,
+            status=summary.status,
+            admin=summary.user.is_admin or summary.user.is_host_admin,
+            hostAdmin=summary.user.is_host_admin,
+            auditor=summary.user.is_auditor,
+            roles=list(summary.roles),
+            ssoRoles=[name for name, from_sso in summary.roles.items() if from_sso],
+        )
         for summary in summarize_users(users)
     ]
 
@@ -181,24 +167,7 @@ IMPORT = reply(
 
 
 def import_view(plan: Plan) -> JsonObject:
-    return {
-        "counts": plan.counts,
-        "users": [
-            {
-                "line": change.entry.line,
-                "email": change.entry.email,
-                "outcome": change.outcome,
-                "name": change.name,
-                "roles": change.roles,
-                "audiences": change.audiences,
-                "lostRoles": change.lost_roles,
-                "lostAudiences": change.lost_audiences,
-                "disables": change.disables,
-            }
-            for change in plan.changes
-        ],
-        "newRoles": plan.new_roles,
-        "newAudiences": plan.new_audiences,
-        "ignoredColumns": plan.ignored_columns,
-        "problems": [asdict(problem) for problem in plan.problems],
-    }
+    users = [
+        view_of(_ROW, each, line=each.entry.line, email=each.entry.email) for each in plan.changes
+    ]
+    return view_of(IMPORT, plan, users=users, problems=list(map(asdict, plan.problems)))

@@ -6,9 +6,18 @@ from portal.access.actor import Actor, Scope
 from portal.access.people.accounts import access_user
 from portal.access.people.handed_out import handed_out
 from portal.actions.people.handed_out import end_all, end_one
-from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
-from portal.logic.json_schemas import BOOLEAN, INTEGER, STRING, TIME, list_of, nullable, reply, text
+from portal.logic.json_schemas import (
+    BOOLEAN,
+    INTEGER,
+    STRING,
+    TIME,
+    list_of,
+    nullable,
+    reply,
+    text,
+    view_of,
+)
 from portal.models.people import User
 from portal.web.api.assistants.grants import GRANT, grant_view
 from portal.web.api.routing import NEXT_CURSOR, Section
@@ -18,22 +27,24 @@ api = Section("admin.users", Scope.ADMIN)
 PATH = "/admin/users/<user_id>/access"
 _ITEM = {"id": STRING, "createdAt": TIME, "lastUsedAt": nullable(TIME)}
 _EXPIRING = _ITEM | {"expiresAt": nullable(TIME)}
+_TOKEN = reply(**_EXPIRING, name=STRING, hint=STRING, scopes=list_of(STRING))
+_APPROVAL = reply(
+    **_EXPIRING, connection=STRING, remoteName=STRING, anyArguments=BOOLEAN, uses=INTEGER
+)
+_DESTINATION = reply(**_ITEM, connection=STRING)
 ACCESS = reply(
     "UserAccess",
-    tokens=list_of(reply(**_EXPIRING, name=STRING, hint=STRING, scopes=list_of(STRING))),
+    tokens=list_of(_TOKEN),
     grants=list_of(GRANT),
-    standingApprovals=list_of(
-        reply(**_EXPIRING, connection=STRING, remoteName=STRING, anyArguments=BOOLEAN, uses=INTEGER)
-    ),
-    knownDestinations=list_of(reply(**_ITEM, connection=STRING)),
+    standingApprovals=list_of(_APPROVAL),
+    knownDestinations=list_of(_DESTINATION),
     nextApprovalsCursor=NEXT_CURSOR,
     nextDestinationsCursor=NEXT_CURSOR,
 )
 
 
-def _item(row: Any, **fields: object) -> JsonObject:
-    times = {"createdAt": rfc3339(row.created_at), "lastUsedAt": rfc3339(row.last_used_at)}
-    return {"id": row.id, **fields, **times}
+def _on_connection(schema: JsonObject, row: Any, **given: object) -> JsonObject:
+    return view_of(schema, row, connection=row.user_connection.connection.slug, **given)
 
 
 def _account(actor: Actor, user_id: str) -> User:
@@ -54,31 +65,14 @@ def get_access(actor: Actor, user_id: str, **cursors: str | None) -> JsonObject:
     """
     found = handed_out(actor, user_id, cursors["approvalsCursor"], cursors["destinationsCursor"])
     return {
-        "tokens": [
-            _item(
-                each,
-                name=each.name,
-                hint=each.hint,
-                scopes=each.scopes.split(),
-                expiresAt=rfc3339(each.expires_at),
-            )
-            for each in found.tokens
-        ],
+        "tokens": [view_of(_TOKEN, each, scopes=each.scopes.split()) for each in found.tokens],
         "grants": [grant_view(each) for each in found.grants],
         "standingApprovals": [
-            _item(
-                each,
-                connection=each.user_connection.connection.slug,
-                remoteName=each.remote_name,
-                anyArguments=each.covers_any_arguments,
-                uses=each.uses,
-                expiresAt=rfc3339(each.expires_at),
-            )
+            _on_connection(_APPROVAL, each, anyArguments=each.covers_any_arguments)
             for each in found.approvals.items
         ],
         "knownDestinations": [
-            _item(each, connection=each.user_connection.connection.slug)
-            for each in found.destinations.items
+            _on_connection(_DESTINATION, each) for each in found.destinations.items
         ],
         "nextApprovalsCursor": found.approvals.next_cursor,
         "nextDestinationsCursor": found.destinations.next_cursor,

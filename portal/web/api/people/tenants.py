@@ -1,14 +1,12 @@
 """Managing all tenants (for host administrators), and a tenant's own settings."""
 
-import re
-
 from portal.access.actor import Actor, Scope
 from portal.access.paging import paginate
 from portal.access.people.accounts import access_tenant, find_tenants
 from portal.access.people.views import TENANT, tenant_views
 from portal.actions.people import tenants
 from portal.base.jsontext import JsonObject
-from portal.logic.json_schemas import BOOLEAN, list_of, nullable, record, reply, text
+from portal.logic.json_schemas import BOOLEAN, list_of, nullable, record, reply, snake_case, text
 from portal.models.people import Tenant
 from portal.web.api.people.users import EMAIL, LINK, NAME, link_view
 from portal.web.api.routing import NEXT_CURSOR, PAGING, Section
@@ -24,7 +22,7 @@ def _view(tenant: Tenant) -> JsonObject:
 
 
 def _update(actor: Actor, tenant: Tenant, body: JsonObject) -> JsonObject:
-    fields = {re.sub("[A-Z]", r"_\g<0>", key).lower(): value for key, value in body.items()}
+    fields = {snake_case(key): value for key, value in body.items()}
     return _view(tenants.update_tenant(actor, tenant, **fields))
 
 
