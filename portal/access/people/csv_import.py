@@ -24,16 +24,16 @@ MAX_NEW_NAMES = 500
 OUTCOMES = ("created", "updated", "unchanged", "skipped")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Change:
     """What the import does for one user. `name`, `roles` and `audiences` hold only new values."""
 
     entry: UserRow
-    outcome: str
     user_id: str | None
-    name: str
-    roles: list[str]
-    audiences: list[str]
+    skipped: bool = False
+    name: str = ""
+    roles: list[str] = field(default_factory=list)
+    audiences: list[str] = field(default_factory=list)
     #: Those of `roles` that the user has from single sign-on, and from now on keeps without it.
     sso_roles: list[str] = field(default_factory=list)
     old_name: str = ""
@@ -42,6 +42,15 @@ class Change:
     disables: bool = False
     lost_roles: list[str] = field(default_factory=list)
     lost_audiences: list[str] = field(default_factory=list)
+
+    @property
+    def outcome(self) -> str:
+        if self.skipped:
+            return "skipped"
+        if self.user_id is None:
+            return "created"
+        loses = self.disables or self.lost_roles or self.lost_audiences
+        return "updated" if self.name or self.roles or self.audiences or loses else "unchanged"
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,8 @@ def plan_import(tenant_id: str, data: bytes) -> Plan:
         )
         for entry in _by_account(table.entries, in_tenant)
     ]
-    changes = _with_losses(changes_for(entries, in_tenant), table.columns, in_tenant)
+    changes = changes_for(entries, in_tenant)
+    _add_losses(changes, table.columns, in_tenant)
     problems = sorted([*table.problems, *_problems(changes, in_tenant)], key=lambda each: each.line)
     new_roles = _new_names(roles, (change.roles for change in changes))
     new_audiences = _new_names(audiences, (change.audiences for change in changes))
@@ -101,30 +111,18 @@ def _by_account(entries: dict[str, UserRow], in_tenant: Any) -> Iterable[UserRow
     return found.values()
 
 
-def _with_losses(changes: list[Change], columns: list[str | None], in_tenant: Any) -> list[Change]:
+def _add_losses(changes: list[Change], columns: list[str | None], in_tenant: Any) -> None:
     """Where the file has the column, a listed user loses what an earlier import gave them."""
     imported = ImportedMembership
     by_role = in_tenant & UserRole.id.in_(imported.select(imported.user_role))
     by_audience = in_tenant & AudienceMember.id.in_(imported.select(imported.audience_member))
-    roles = _group_names_by_user(UserRole, Role, by_role) if "roles" in columns else {}
-    audiences = (
-        _group_names_by_user(AudienceMember, Audience, by_audience)
-        if "audiences" in columns
-        else {}
-    )
-    result = []
-    for change in changes:
-        lost_roles = sorted(roles.get(change.user_id, set()) - set(change.entry.roles))
-        lost_audiences = sorted(audiences.get(change.user_id, set()) - set(change.entry.audiences))
-        loses = (
-            (lost_roles or lost_audiences) and change.entry.active and change.outcome != "skipped"
-        )
-        result.append(
-            replace(change, outcome="updated", lost_roles=lost_roles, lost_audiences=lost_audiences)
-            if loses
-            else change
-        )
-    return result
+    roles = _group_names_by_user(UserRole, Role, by_role)
+    audiences = _group_names_by_user(AudienceMember, Audience, by_audience)
+    for change in (each for each in changes if each.entry.active and not each.skipped):
+        if "roles" in columns:
+            change.lost_roles = sorted(roles[change.user_id] - set(change.entry.roles))
+        if "audiences" in columns:
+            change.lost_audiences = sorted(audiences[change.user_id] - set(change.entry.audiences))
 
 
 def _problems(changes: list[Change], in_tenant: Any) -> Iterator[Problem]:
@@ -144,36 +142,26 @@ def _problems(changes: list[Change], in_tenant: Any) -> Iterator[Problem]:
 
 def changes_for(entries: list[UserRow], user_filter: Any) -> list[Change]:
     """Compare rows with the stored users. `user_filter` must match every user in the rows."""
-    columns = (User.email, User.id, User.name, User.is_host_admin, User.disabled)
-    query = User.select(*columns).where(user_filter)
-    users = {email: rest for email, *rest in tuples(query)}
+    query = User.select(User.email, User.id, User.name, User.is_host_admin, User.disabled)
+    users = {email: rest for email, *rest in tuples(query.where(user_filter))}
     roles = _group_names_by_user(UserRole, Role, user_filter & ~UserRole.from_sso)
     sso_roles = _group_names_by_user(UserRole, Role, user_filter & UserRole.from_sso)
     audiences = _group_names_by_user(AudienceMember, Audience, user_filter)
     changes = []
     for entry in entries:
-        user_id, old_name, is_host_admin, disabled = users.get(
-            entry.email, (None, "", False, False)
-        )
+        user_id, name, is_host_admin, disabled = users.get(entry.email, (None, "", False, False))
+        change = Change(entry, user_id)
         if is_host_admin or not (entry.active or user_id):
-            changes.append(Change(entry, "skipped", user_id, "", [], []))
-            continue
-        if not entry.active:
-            outcome = "unchanged" if disabled else "updated"
-            changes.append(Change(entry, outcome, user_id, "", [], [], disables=not disabled))
-            continue
-        name = "" if entry.name == old_name else entry.name
-        new_roles = [role for role in entry.roles if role not in roles[user_id]]
-        new_audiences = [group for group in entry.audiences if group not in audiences[user_id]]
-        if user_id is None:
-            outcome = "created"
-        elif name or new_roles or new_audiences:
-            outcome = "updated"
+            change.skipped = True
+        elif not entry.active:
+            change.disables = not disabled
         else:
-            outcome = "unchanged"
-        from_sso = [role for role in new_roles if role in sso_roles[user_id]]
-        new = (name, new_roles, new_audiences)
-        changes.append(Change(entry, outcome, user_id, *new, from_sso, old_name, disabled))
+            change.old_name, change.disabled = name, disabled
+            change.name = "" if entry.name == name else entry.name
+            change.roles = [each for each in entry.roles if each not in roles[user_id]]
+            change.sso_roles = [each for each in change.roles if each in sso_roles[user_id]]
+            change.audiences = [each for each in entry.audiences if each not in audiences[user_id]]
+        changes.append(change)
     return changes
 
 

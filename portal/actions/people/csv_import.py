@@ -78,24 +78,22 @@ def _apply_batch(by: Principal, tenant_id: str, planned: list[Change]) -> list[C
             for name in change.audiences:
                 member = insert_member(tenant=tenant_id, user=user_id, audience=audiences[name])
                 _insert_imported(tenant=tenant_id, audience_member=member.id)
-        pairs = zip(changes, planned, strict=True)
-        return [_take_back(by, tenant_id, change, plan) for change, plan in pairs]
+        for change, plan in zip(changes, planned, strict=True):
+            if change.user_id and not change.skipped and (plan.lost_roles or plan.lost_audiences):
+                change.lost_roles, change.lost_audiences = plan.lost_roles, plan.lost_audiences
+                _take_back(by, tenant_id, change)
+    return changes
 
 
-def _take_back(by: Principal, tenant_id: str, change: Change, planned: Change) -> Change:
-    roles, audiences = planned.lost_roles, planned.lost_audiences
-    if not (roles or audiences) or change.outcome not in ("updated", "unchanged"):
-        return change
+def _take_back(by: Principal, tenant_id: str, change: Change) -> None:
     user = User.get_by_id(change.user_id)
-    change_roles(by, user, remove=roles)
-    for audience in list(
-        Audience.select().where(Audience.tenant == tenant_id, Audience.name.in_(audiences))
-    ):
+    change_roles(by, user, remove=change.lost_roles)
+    lost = (Audience.tenant == tenant_id) & Audience.name.in_(change.lost_audiences)
+    for audience in list(Audience.select().where(lost)):
         listed = (AudienceMember.audience == audience.id) & (AudienceMember.user == user.id)
         AudienceMember.delete().where(listed).execute()
         target, removed = (audience.name, audience.id), {"users": [user.email]}
         audit.record(tenant_id, by, "audience.updated", *target, added={}, removed=removed)
-    return replace(change, outcome="updated", lost_roles=roles, lost_audiences=audiences)
 
 
 def _store_user(by: Principal, tenant_id: str, change: Change) -> str:
