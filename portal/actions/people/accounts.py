@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from portal.access.actor import Directory, Principal
+from portal.access.people.accounts import is_invited_administrator
 from portal.access.people.identities import names_of
 from portal.access.sign_in.factors import has_factor
 from portal.access.sign_in.policy import require_passwords_allowed
@@ -208,7 +209,8 @@ def demote_host_admin(by: Principal, user: User) -> None:
 def withdraw_admin_invitation(by: Principal, user: User) -> None:
     """End a tenant administrator's link and their role. An account never used is disabled too."""
     with admin_transaction(by, None), user_admin_transaction(by, user) as user:
-        if user.is_host_admin or not user.is_admin:
+        is_invited = User.select().where(User.id == user.id, is_invited_administrator()).exists()
+        if user.is_host_admin or not (user.is_admin and is_invited):
             raise Conflict(f"{user.email} has no invitation to withdraw.", "invalid_state")
         if user.password_hash or user.last_sign_in_at:
             update_user(by, user, admin=False)

@@ -30,7 +30,8 @@ def admin_transaction(by: Principal, tenant_id: str | None) -> Iterator[None]:
         # A host administrator's own permission is changed under their own tenant's lock.
         is_foreign = isinstance(by, Actor) and by.tenant.id != tenant_id
         lock_people(None if is_foreign else tenant_id)
-        _check_permission(by, tenant_id)
+        if not _administers(by, tenant_id):
+            raise Forbidden("This is for host administrators.")
         yield
 
 
@@ -39,27 +40,20 @@ def already_authorized(by: Principal) -> Principal:
     return Trusted(by.label, by.user_id)
 
 
-def _check_permission(by: Principal, tenant_id: str | None) -> None:
-    if isinstance(by, Directory) and by.tenant.id != tenant_id:
-        raise Forbidden("This is for host administrators.")
+def _administers(by: Principal, tenant_id: str | None) -> bool:
+    """The tenant or, for None, the host. Raises for a user who is no administrator at all."""
+    if isinstance(by, Directory):
+        return bool(by.tenant.id == tenant_id)
     if not isinstance(by, Actor):
-        return
+        return True
     actor = load_actor(by.user.id)
     if not (actor and actor.is_active and actor.is_admin):
         raise Forbidden("This is for administrators.")
-    if actor.tenant.id != tenant_id and not actor.is_host_admin:
-        raise Forbidden("This is for host administrators.")
+    return actor.is_host_admin or actor.tenant.id == tenant_id
 
 
 def is_own_account(by: Principal, user: User) -> bool:
     return bool(by.user_id == user.id)
-
-
-def _has_host_authority(by: Principal) -> bool:
-    if not isinstance(by, Actor):
-        return not isinstance(by, Directory)
-    actor = load_actor(by.user.id)
-    return actor is not None and actor.is_host_admin
 
 
 @contextmanager
@@ -67,7 +61,7 @@ def user_admin_transaction(by: Principal, user: User) -> Iterator[User]:
     """Like `admin_transaction`, for changing one user. Yields the reloaded user."""
     with admin_transaction(by, user.tenant_id):
         current = access_user(user.tenant_id, user.id, or_service=True)
-        if current.is_host_admin and not _has_host_authority(by):
+        if current.is_host_admin and not _administers(by, None):
             raise Forbidden("Only a host administrator can change a host administrator's account.")
         yield current
 

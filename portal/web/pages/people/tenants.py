@@ -17,7 +17,7 @@ from portal.access.people.accounts import (
 )
 from portal.actions.people import tenants
 from portal.actions.people.accounts import withdraw_admin_invitation
-from portal.base.errors import Conflict, Invalid
+from portal.base.errors import Invalid
 from portal.logic.json_schemas import invalid_field
 from portal.logic.people.validation import slug_from, split_list, valid_name
 from portal.models.people import Tenant, User
@@ -105,8 +105,6 @@ def withdraw_invitation(actor: Actor, slug: str) -> ResponseReturnValue:
     tenant = access_tenant(slug)
     user = access_user(tenant.id, form_text("user"))
     with confirmed(actor, f"Withdraw the invitation of {user.email}?", tenant_id=tenant.id):
-        if not User.select().where(User.id == user.id, is_invited_administrator()).exists():
-            raise Conflict(f"{user.email} has no invitation to withdraw.", "invalid_state")
         withdraw_admin_invitation(actor, user)
     message = f"{user.email} is not an administrator any more, and their link has ended."
     return redirect_with_success(message, f"{PATH}/{slug}")
