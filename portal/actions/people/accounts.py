@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from portal.access.actor import Directory, Principal
+from portal.access.notifications.channels import mail_is_set_up
 from portal.access.people.accounts import is_invited_administrator
 from portal.access.people.identities import names_of
+from portal.access.people.ownerships import ownerless_accounts
 from portal.access.sign_in.factors import has_factor
 from portal.access.sign_in.policy import require_passwords_allowed
 from portal.actions import audit
@@ -12,6 +14,7 @@ from portal.actions.audit import evidence
 from portal.actions.audit.sealing import start_chain
 from portal.actions.audit.usage import count_before_deleting
 from portal.actions.batches import delete_in_batches
+from portal.actions.notifications import outbox
 from portal.actions.people.authorization import (
     admin_transaction,
     already_authorized,
@@ -21,7 +24,6 @@ from portal.actions.people.authorization import (
     user_admin_transaction,
 )
 from portal.actions.people.email_change import replace_allowed_user
-from portal.actions.people.ownerships import end_ownerships_of_disabled
 from portal.actions.people.roles import change_roles, set_roles
 from portal.actions.sign_in import factors
 from portal.actions.sign_in.password_links import IssuedLink, issue_link, revoke_links_issued_by
@@ -35,6 +37,8 @@ from portal.actions.sign_in.tokens import revoke_tokens_of
 from portal.base import queue
 from portal.base.database import transaction
 from portal.base.errors import Conflict
+from portal.base.settings import settings
+from portal.logic.notifications.messages import Line, Message, display_name
 from portal.logic.people.identities import identity_digest
 from portal.logic.people.validation import (
     already_taken_error,
@@ -43,7 +47,7 @@ from portal.logic.people.validation import (
     valid_slug,
 )
 from portal.models.calls import Call, Conversation
-from portal.models.people import DeletedIdentity, DeletedSlug, Tenant, User
+from portal.models.people import DeletedIdentity, DeletedSlug, Ownership, Tenant, User
 
 
 def add_tenant(by: Principal, slug: str, name: str = "", reuse_slug: bool = False) -> Tenant:
@@ -165,6 +169,25 @@ def _store_disabled(by: Principal, user: User, disabled: bool) -> None:
         end_ownerships_of_disabled(by, user.tenant_id)
 
 
+def end_ownerships_of_disabled(by: Principal, tenant_id: str) -> None:
+    """Follows whatever can take an owner away. Enabling that person again gives nothing back."""
+    held = Ownership.select(Ownership, User).join(User, on=Ownership.user)
+    for row in list(held.where(Ownership.tenant == tenant_id, ~Ownership.ended, User.disabled)):
+        Ownership.update(ended=True).where(Ownership.id == row.id).execute()
+        audit_user(by, row.account, "user.owners_changed", added=[], removed=[row.user.email])
+    for account in list(ownerless_accounts(tenant_id).where(~User.disabled)):
+        User.update(disabled=True).where(User.id == account.id).execute()
+        audit_user(by, account, "user.disabled", reason="It has no owner left.")
+        if mail_is_set_up():
+            message = Message(
+                f"The service account {display_name(account.name)} has stopped",
+                [Line("It has no owner left. Its tokens are refused until you start it again.")],
+                f"{settings().base_url}/admin/service-accounts/{account.id}",
+                "Give it an owner",
+            )
+            outbox.mail_administrators(tenant_id, "service_account", message)
+
+
 def rename(by: Principal, user: User, name: str) -> None:
     if (name := valid_name(name, blank=True)) != user.name:
         with transaction():
@@ -242,11 +265,3 @@ def delete_user(by: Principal, user: User) -> None:
         # Older entries name the user by id, and are read together with this one.
         audit_user(by, user, "user.deleted", name=user.name or None, stillNamedBy=kept_by or None)
         queue.wake(user.tenant_id)
-
-
-def make_demo_admin(tenant: Tenant, email: str) -> None:
-    """For the demo only. Unlike `make_host_admin`, this keeps the password that the demo prints."""
-    with transaction():
-        User.update(is_admin=True, is_host_admin=True).where(
-            User.tenant == tenant.id, User.email == email
-        ).execute()

@@ -17,7 +17,6 @@ from portal.actions.people.authorization import (
     user_admin_transaction,
 )
 from portal.actions.people.email_change import replace_allowed_user
-from portal.actions.people.ownerships import end_ownerships_of_disabled
 from portal.actions.secrets import put_secret
 from portal.base import queue
 from portal.base.errors import Conflict
@@ -63,7 +62,7 @@ def merge_accounts(by: Principal, duplicate: User, kept: User) -> None:
             column.model.update({column: kept.id}).where(of_duplicate).execute()
         named_by = replace_allowed_user(by, kept.tenant_id, duplicate.email, kept.email)
         duplicate.delete_instance()
-        end_ownerships_of_disabled(by, kept.tenant_id)
+        accounts.end_ownerships_of_disabled(by, kept.tenant_id)
         details = {"merged": duplicate.email, "mergedId": duplicate.id}
         audit_user(by, kept, "user.merged", "ok", stillNamedBy=named_by or None, **details)
         queue.wake(kept.tenant_id)

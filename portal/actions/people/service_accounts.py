@@ -3,19 +3,19 @@
 import time
 from collections.abc import Iterable
 
-from portal.access.actor import Principal, Scope
+from portal.access.actor import Principal, Scope, actor_by_email
 from portal.access.people.ownerships import owners_of_account
 from portal.access.permission import NEEDS_OWN_CREDENTIALS
 from portal.access.sharing.shared_connections import all_shared
 from portal.actions import audit
 from portal.actions.connections import connection_store
+from portal.actions.notifications import notices
 from portal.actions.people.accounts import update_user
 from portal.actions.people.authorization import (
     admin_transaction,
     audit_user,
     user_admin_transaction,
 )
-from portal.actions.people.ownerships import set_owners
 from portal.actions.people.roles import change_roles
 from portal.actions.sign_in.tokens import create_token
 from portal.actions.tools.selections import connection_ids
@@ -25,7 +25,7 @@ from portal.logic.connections.spec import USER_MODES
 from portal.logic.json_schemas import invalid_field
 from portal.logic.people.validation import already_taken_error, slug_from, valid_name
 from portal.logic.sign_in.lifetimes import DAY
-from portal.models.people import ApiToken, User
+from portal.models.people import ApiToken, Ownership, User
 
 #: It has no dot, so no person can be given such an address, and no company's domain matches it.
 DOMAIN = "service-account"
@@ -45,7 +45,7 @@ def add_account(
             raise already_taken_error("name", f"{email} is already in this tenant.")
         account: User = User.create(tenant=tenant_id, email=email, name=name, is_service=True)
         audit_user(by, account, "user.created", serviceAccount=True)
-        set_owners(by, account, owners)
+        _set_owners(by, account, owners)
         _require_owner(account)
         change_roles(by, account, add=roles)
     return account
@@ -62,11 +62,33 @@ def update_account(
     """An argument of None leaves that field unchanged. The address never changes."""
     with user_admin_transaction(by, account):
         if owners is not None:
-            set_owners(by, account, owners)
+            _set_owners(by, account, owners)
         if disabled is False:
             _require_owner(account)
         name = None if name is None else valid_name(name)
         update_user(by, account, name, disabled=disabled, roles=roles)
+
+
+def _set_owners(by: Principal, account: User, emails: Iterable[str]) -> None:
+    wanted, current = {}, owners_of_account(account.id)
+    for email in emails:
+        owner = actor_by_email(account.tenant_id, email)
+        if owner is None or owner.user.disabled:
+            raise invalid_field("owners", f"{email[:80]} is no active person in this tenant.")
+        wanted[owner.user_id] = owner.email
+    if wanted == current:
+        return
+    if not wanted:
+        raise invalid_field("owners", "Name at least one owner.")
+    Ownership.update(ended=True).where(Ownership.account == account.id).execute()
+    rows = [{"tenant": account.tenant_id, "account": account.id, "user": key} for key in wanted]
+    Ownership.insert_many(rows).on_conflict(
+        conflict_target=[Ownership.account, Ownership.user], preserve=[Ownership.ended]
+    ).execute()
+    added = sorted(wanted[key] for key in wanted.keys() - current.keys())
+    removed = sorted(current[key] for key in current.keys() - wanted.keys())
+    audit_user(by, account, "user.owners_changed", added=added, removed=removed)
+    notices.catch_up(account.tenant_id, wanted.keys() - current.keys())
 
 
 def _require_owner(account: User) -> None:

@@ -141,10 +141,11 @@ def _prepare(server: SampleServer) -> dict[str, str]:
 def _new_logins(tenant: Tenant) -> dict[str, str]:
     password = secrets.token_hex(6)
     for email in (ADMIN, USER):
-        actor = actor_by_email(tenant.id, email)
-        user = actor.user if actor else accounts.add_user(COMMAND_LINE, tenant, email)
+        if actor := actor_by_email(tenant.id, email):
+            user = actor.user
+        else:
+            user = accounts.add_user(COMMAND_LINE, tenant, email, host_admin=email == ADMIN)
         set_password(COMMAND_LINE, user, password)
-    accounts.make_demo_admin(tenant, ADMIN)
     token, _ = create_token(COMMAND_LINE, tenant.id, user, "Demo chat client", [Scope.CHAT])
     return {"password": password, "token": token}
 
