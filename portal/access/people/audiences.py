@@ -1,17 +1,17 @@
 """An audience's definition, its current members, and previews of changes to it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from portal.access.sharing.access_changes import (
-    AccessChange,
     AccessSnapshot,
     Members,
+    changes_view,
     compare,
     load_access_snapshot,
     load_audiences,
 )
 from portal.base import jsontext
+from portal.base.jsontext import JsonObject
 from portal.models.people import Audience, AudienceMember
 
 
@@ -53,22 +53,13 @@ def _membership_reasons(email: str, snapshot: AccessSnapshot, members: Members) 
     return reasons
 
 
-@dataclass(frozen=True)
-class Preview:
-    joining: list[str]
-    leaving: list[str]
-    access: list[AccessChange]
-
-
-def preview(tenant_id: str, name: str, members: Members) -> Preview:
+def preview(tenant_id: str, name: str, members: Members) -> JsonObject:
     """Work out who would join and leave the audience, and whose access would change.
 
     For an existing audience, pass its current name: a rename alone changes no one's access.
     """
     before = load_access_snapshot(tenant_id)
     after = before.with_audience(name, members)
-    old_emails = set(people_by_audience(before)[name])
-    new_emails = set(people_by_audience(after)[name])
-    return Preview(
-        sorted(new_emails - old_emails), sorted(old_emails - new_emails), compare(before, after)
-    )
+    old, new = (set(people_by_audience(each)[name]) for each in (before, after))
+    access = changes_view(compare(before, after))
+    return {"joining": sorted(new - old), "leaving": sorted(old - new), "access": access}

@@ -4,15 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from portal.access.people.accounts import STATUSES, summarize_users, user_counts
-from portal.access.people.audiences import Preview, people_by_audience, revision_of
+from portal.access.people.audiences import people_by_audience, revision_of
 from portal.access.people.csv_import import OUTCOMES, Plan
 from portal.access.people.groups import connections_by_group, groups_of, user_counts_by_role
-from portal.access.sharing.access_changes import (
-    ACCESS_CHANGES,
-    Members,
-    changes_view,
-    load_access_snapshot,
-)
+from portal.access.sharing.access_changes import ACCESS_CHANGES, Members, load_access_snapshot
 from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import (
     BOOLEAN,
@@ -137,11 +132,6 @@ def audience_views(tenant_id: str, audiences: Sequence[Audience] | None = None) 
 
 
 AUDIENCE_PREVIEW = reply("AudiencePreview", joining=NAMES, leaving=NAMES, access=ACCESS_CHANGES)
-
-
-def preview_view(preview: Preview) -> JsonObject:
-    access = changes_view(preview.access)
-    return {"joining": preview.joining, "leaving": preview.leaving, "access": access}
 
 
 _ROW = reply(

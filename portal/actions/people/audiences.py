@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from portal.access.actor import Principal
-from portal.access.people.audiences import Preview, definition_of, preview, revision_of
+from portal.access.people.audiences import definition_of, preview, revision_of
 from portal.access.people.groups import access_group, ids_by_name
 from portal.access.sharing.access_changes import Members
 from portal.actions import audit
@@ -13,6 +13,7 @@ from portal.actions.people.authorization import admin_transaction
 from portal.base.database import tuples
 from portal.base.database.prepared import Insert
 from portal.base.errors import StaleRevision
+from portal.base.jsontext import JsonObject
 from portal.logic.json_schemas import invalid_field
 from portal.logic.name_matching import did_you_mean
 from portal.logic.people.validation import abbreviate_list, normalize_email, valid_domain
@@ -83,7 +84,7 @@ def _check_revision(audience: Audience, old: Members, draft: Draft) -> None:
         raise StaleRevision
 
 
-def preview_draft(tenant_id: str, audience: Audience | None, draft: Draft) -> Preview:
+def preview_draft(tenant_id: str, audience: Audience | None, draft: Draft) -> JsonObject:
     """Validate a draft as saving would, and return its effect. Nothing is stored."""
     if audience:
         _check_revision(audience, definition_of(audience), draft)

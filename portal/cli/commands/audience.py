@@ -32,10 +32,10 @@ def _save_or_preview(tenant_id: str, old: Audience | None, draft: Draft, dry_run
     if not dry_run:
         save_audience(COMMAND_LINE, tenant_id, old, draft)
         return
-    for access in preview_draft(tenant_id, old, draft).access:
-        for verb, emails in (("gains", access.gains), ("loses", access.loses)):
-            for email in emails:
-                click.echo(f"{email}\t{verb}\t{access.connection}")
+    for access in preview_draft(tenant_id, old, draft)["access"]:
+        for verb in ("gains", "loses"):
+            for email in access[verb]:
+                click.echo(f"{email}\t{verb}\t{access['connection']}")
 
 
 @click.group()

@@ -3,13 +3,7 @@
 from portal.access.actor import Actor, Scope
 from portal.access.people.audiences import current_members
 from portal.access.people.groups import access_group
-from portal.access.people.views import (
-    AUDIENCE,
-    AUDIENCE_PREVIEW,
-    NAMES,
-    audience_views,
-    preview_view,
-)
+from portal.access.people.views import AUDIENCE, AUDIENCE_PREVIEW, NAMES, audience_views
 from portal.actions.people import groups
 from portal.actions.people.audiences import (
     MAX_DOMAINS,
@@ -70,7 +64,7 @@ def add_audience(actor: Actor, body: JsonObject) -> JsonObject:
 @api.route("POST", f"{PATH}/preview", body=DRAFT, replies={200: AUDIENCE_PREVIEW})
 def preview_new_audience(actor: Actor, body: JsonObject) -> JsonObject:
     """Show who would be in a new audience, and who would gain access."""
-    return preview_view(preview_draft(actor.tenant.id, None, _draft(body)))
+    return preview_draft(actor.tenant.id, None, _draft(body))
 
 
 @api.route("GET", ITEM_PATH, replies={200: AUDIENCE})
@@ -90,7 +84,7 @@ def replace_audience(actor: Actor, audience_id: str, body: JsonObject) -> JsonOb
 def preview_audience(actor: Actor, audience_id: str, body: JsonObject) -> JsonObject:
     """Show who would join and leave an audience, and who would gain and lose access."""
     audience = _access_audience(actor, audience_id)
-    return preview_view(preview_draft(actor.tenant.id, audience, _draft(body)))
+    return preview_draft(actor.tenant.id, audience, _draft(body))
 
 
 @api.route("DELETE", ITEM_PATH, replies={204: None})
