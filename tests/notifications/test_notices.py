@@ -187,14 +187,19 @@ def test_an_edit_that_needs_a_second_person_tells_them(
     assert mailbox.take() == [(approver.email, "pay needs approval at Acme")]
 
 
-def test_someone_who_gets_the_role_later_is_told(site, chat, admin, approver, mailbox, after):
+@pytest.mark.parametrize("imported", [False, True])
+def test_someone_who_gets_the_role_later_is_told(site, chat, admin, mailbox, after, imported):
     late = site.person("late@example.com")
     chat.submit("pay")
     after(11)
     after(2 * HOUR)
     mailbox.take()
     for roles, told in ((["Sales"], False), (["Finance"], True), (["Finance", "Legal"], False)):
-        admin.ok("PATCH", f"/admin/users/{late.user.id}", {"roles": roles})
+        if imported:
+            file = f"Email,Roles\n{late.email},{';'.join(roles)}"
+            admin.ok("POST", "/admin/users/import", file.encode())
+        else:
+            admin.ok("PATCH", f"/admin/users/{late.user.id}", {"roles": roles})
         after(3 * HOUR)
         assert mailbox.take() == [(late.email, "pay needs approval at Acme")] * told
 

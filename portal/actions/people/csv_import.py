@@ -4,9 +4,11 @@ from dataclasses import replace
 from itertools import chain
 
 from portal.access.actor import Principal
+from portal.access.notifications.recipients import awaited_roles
 from portal.access.people.csv_import import Change, Plan, changes_for
 from portal.actions import audit
 from portal.actions.batches import batches
+from portal.actions.notifications.notices import catch_up
 from portal.actions.people.accounts import set_disabled
 from portal.actions.people.audiences import insert_member
 from portal.actions.people.authorization import admin_transaction
@@ -68,6 +70,7 @@ def _apply_batch(by: Principal, tenant_id: str, planned: list[Change]) -> list[C
         roles = ensure_groups(by, Role, tenant_id, chain(*(each.roles for each in changes)))
         audience_names = chain(*(each.audiences for each in changes))
         audiences = ensure_groups(by, Audience, tenant_id, audience_names)
+        awaited = awaited_roles(tenant_id)
         for change in filter(_needs_write, changes):
             user_id = _store_user(by, tenant_id, change)
             for name in change.roles:
@@ -75,6 +78,8 @@ def _apply_batch(by: Principal, tenant_id: str, planned: list[Change]) -> list[C
                     _DROP_ROLE.run(user=user_id, role=roles[name])
                 held = _insert_role(tenant=tenant_id, user=user_id, role=roles[name])
                 _insert_imported(tenant=tenant_id, user_role=held.id)
+            if awaited.intersection(change.roles).difference(change.sso_roles):
+                catch_up(tenant_id, [user_id])
             for name in change.audiences:
                 member = insert_member(tenant=tenant_id, user=user_id, audience=audiences[name])
                 _insert_imported(tenant=tenant_id, audience_member=member.id)
