@@ -25,29 +25,19 @@ MAX_ROWS_TO_HEADER = 50
 ERROR_CODE = "invalid_file"
 # Headings are matched ignoring case, spaces, punctuation and Google's notes in brackets and Okta's
 # "user." prefix.
-_COLUMNS = {
-    **dict.fromkeys(
-        (
-            "email",
-            "emails",
-            "emailaddress",
-            "mail",
-            "workemail",
-            "workemailaddress",
-            "primaryemail",
-        ),
-        "email",
-    ),
-    **dict.fromkeys(("userprincipalname", "upn", "login", "username", "oktausername"), "login"),
-    **dict.fromkeys(("status", "accountstatus", "userstatus", "oktauserstatus"), "status"),
-    **dict.fromkeys(("accountenabled", "enabled", "active"), "enabled"),
-    **dict.fromkeys(("blockcredential", "suspended", "archived", "disabled"), "blocked"),
-    **dict.fromkeys(("name", "fullname", "displayname", "userfullname"), "name"),
-    **dict.fromkeys(("firstname", "givenname"), "first name"),
-    **dict.fromkeys(("lastname", "familyname", "surname"), "last name"),
-    **dict.fromkeys(("role", "roles"), "roles"),
-    **dict.fromkeys(("audience", "audiences"), "audiences"),
+_HEADINGS = {
+    "email": "email emails emailaddress mail workemail workemailaddress primaryemail",
+    "login": "userprincipalname upn login username oktausername",
+    "status": "status accountstatus userstatus oktauserstatus",
+    "enabled": "accountenabled enabled active",
+    "blocked": "blockcredential suspended archived disabled",
+    "name": "name fullname displayname userfullname",
+    "first name": "firstname givenname",
+    "last name": "lastname familyname surname",
+    "roles": "role roles",
+    "audiences": "audience audiences",
 }
+_COLUMNS = {word: column for column, words in _HEADINGS.items() for word in words.split()}
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0")
 # Okta's states for a password that is pending, expired or locked do not mean that someone left.
 _ACTIVE = (
@@ -195,13 +185,12 @@ def _parse_row(line: int, columns: list[str | None], cells: list[str]) -> UserRo
     by_column = dict(pairs)
     logins = [guest_address(cell) or cell for column, cell in pairs if column == "login"]
     login = next((normalize_email(each) for each in logins if "@" in each), "")
+    given = by_column.get("email") or login
     try:
-        email = valid_email(by_column.get("email") or login)
+        email = valid_email(given)
     except Invalid:
-        given = (by_column.get("email") or login)[:80]
-        raise Invalid(
-            f"{given} is not an email address." if given else "The email is missing."
-        ) from None
+        problem = f"{given[:80]} is not an email address." if given else "The email is missing."
+        raise Invalid(problem) from None
     name = _full_name(
         by_column.get("first name", ""), by_column.get("name", ""), by_column.get("last name", "")
     )

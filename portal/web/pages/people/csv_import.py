@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
 from portal.access.people.accounts import find_users
-from portal.access.people.csv_import import Plan, access_gained, plan_import
+from portal.access.people.csv_import import access_gained, plan_import
 from portal.access.sharing.access_changes import changes_view
 from portal.actions.people.csv_import import apply_plan
 from portal.actions.sign_in.password_links import as_csv, invite_everyone
@@ -18,6 +18,7 @@ from portal.web.forms import form_text, is_checked, is_stale, redirect_with_succ
 from portal.web.pages.routing import Permission, form_of, page
 
 PATH = "/admin/users/import"
+_PREVIEW = "people/users/import_preview.html"
 
 
 @page(PATH, Permission.ADMIN)
@@ -30,29 +31,22 @@ def index(actor: Actor) -> str:
     return render_template("people/users/import.html", **counts)
 
 
-def _effects(actor: Actor, data: bytes) -> tuple[Plan, JsonObject]:
-    """The plan, and the preview's context. Its `previewed` holds all that the import would do."""
+def _effects(actor: Actor, data: bytes) -> JsonObject:
+    """The preview's context. Its `previewed` holds all that the import would do."""
     plan = plan_import(actor.tenant.id, data)
     changes = access_gained(actor.tenant.id, plan)
     rows = [vars(each) | {"entry": each.entry.line} for each in plan.changes]
     previewed = [rows, plan.new_roles, plan.new_audiences, changes_view(changes)]
-    return plan, {"plan": plan, "changes": changes, "previewed": previewed}
-
-
-def _render_preview(data: bytes, effects: JsonObject, is_outdated: bool = False) -> str:
     # The confirmation form posts the file back, so the import matches the preview.
     encoded = base64.urlsafe_b64encode(data).decode()
-    return render_template(
-        "people/users/import_preview.html", encoded=encoded, is_outdated=is_outdated, **effects
-    )
+    return {"plan": plan, "changes": changes, "previewed": previewed, "encoded": encoded}
 
 
 @form_of(index, "/preview", once=False)
 def preview(actor: Actor) -> ResponseReturnValue:
     if not (upload := request.files.get("file")):
         raise Invalid("Choose a CSV file.")
-    data = upload.read()
-    return _render_preview(data, _effects(actor, data)[1])
+    return render_template(_PREVIEW, **_effects(actor, upload.read()))
 
 
 def _previewed_file() -> bytes:
@@ -64,11 +58,10 @@ def _previewed_file() -> bytes:
 
 @form_of(index)
 def apply(actor: Actor) -> ResponseReturnValue:
-    data = _previewed_file()
-    plan, effects = _effects(actor, data)
+    effects = _effects(actor, _previewed_file())
     if is_stale(effects["previewed"]):
-        return _render_preview(data, effects, is_outdated=True), 409
-    counts = apply_plan(actor, actor.tenant.id, plan).counts
+        return render_template(_PREVIEW, is_outdated=True, **effects), 409
+    counts = apply_plan(actor, actor.tenant.id, effects["plan"]).counts
     message = f"Imported: {counts['created']:,} new and {counts['updated']:,} updated."
     return redirect_with_success(message, PATH if counts["created"] else "/admin/users")
 

@@ -6,7 +6,6 @@ from flask import render_template, request
 from flask.typing import ResponseReturnValue
 
 from portal.access.actor import Actor
-from portal.access.effects import Scope, everything_in
 from portal.access.people.groups import role_names
 from portal.access.people.service_accounts import (
     access_account,
@@ -15,7 +14,7 @@ from portal.access.people.service_accounts import (
     offered_tools,
 )
 from portal.access.sign_in.tokens import tokens_of
-from portal.actions.people import accounts, service_accounts
+from portal.actions.people import service_accounts
 from portal.actions.sign_in.tokens import revoke_token
 from portal.logic.json_schemas import invalid_field
 from portal.logic.people.validation import split_list
@@ -23,7 +22,7 @@ from portal.logic.sign_in.lifetimes import DAY, token_choices
 from portal.web.forms import form_text, is_checked, redirect_with_success, unless_changed
 from portal.web.forms.confirmation import confirmed
 from portal.web.forms.submissions import redirect_showing
-from portal.web.pages.people.users import ticked_roles
+from portal.web.pages.people.users import delete_account, ticked_roles
 from portal.web.pages.routing import Permission, form_of, page
 
 PATH = "/admin/service-accounts"
@@ -96,10 +95,8 @@ def update(actor: Actor, account_id: str) -> ResponseReturnValue:
 
 @form_of(show, "/tokens", recent=True)
 def create_token(actor: Actor, account_id: str) -> ResponseReturnValue:
-    account, lifetime = (
-        access_account(actor.tenant.id, account_id),
-        _seconds("days", _lifetimes(actor)),
-    )
+    account = access_account(actor.tenant.id, account_id)
+    lifetime = _seconds("days", _lifetimes(actor))
     name, tools = form_text("label") or account.name, request.form.getlist("tools")
     secret, _ = service_accounts.issue_token(actor, account, name, tools, lifetime)
     return redirect_showing(f"{PATH}/{account.id}", secret=secret)
@@ -126,9 +123,4 @@ def revoke(actor: Actor, account_id: str) -> ResponseReturnValue:
 def delete(actor: Actor, account_id: str) -> ResponseReturnValue:
     account = access_account(actor.tenant.id, account_id)
     note = "Evidence of its calls stays. This cannot be undone."
-    with confirmed(actor, f"Delete {account.email}?", note) as effects:
-        effects["Accounts that are deleted"] = [account.email]
-        effects |= everything_in(Scope(account.tenant_id, account.id))
-        accounts.set_disabled(actor, account, True)
-    accounts.delete_user(actor, account)
-    return redirect_with_success(f"{account.email} is deleted.", PATH)
+    return delete_account(actor, account, note, PATH)

@@ -234,6 +234,10 @@ def delete(actor: Actor, user_id: str) -> ResponseReturnValue:
             " Deleting does not keep them out: their next single sign-on makes a new account."
             " A disabled account stays closed."
         )
+    return delete_account(actor, user, note, PATH)
+
+
+def delete_account(actor: Actor, user: User, note: str, list_path: str) -> Response:
     with confirmed(actor, f"Delete {user.email}?", note) as effects:
         effects["Accounts that are deleted"] = [user.email]
         effects |= everything_in(Scope(user.tenant_id, user.id))
@@ -241,4 +245,4 @@ def delete(actor: Actor, user_id: str) -> ResponseReturnValue:
             revoke_application_tokens_of(actor, user)
         accounts.set_disabled(actor, user, True)
     accounts.delete_user(already_authorized(actor) if user.id == actor.user.id else actor, user)
-    return redirect_with_success(f"{user.email} is deleted.", PATH)
+    return redirect_with_success(f"{user.email} is deleted.", list_path)
