@@ -8,12 +8,12 @@ import peewee
 
 from portal.actions.redis_probe import first_redis_failure
 from portal.base import queue
-from portal.base.database import UNAVAILABLE, database, lock, transaction
+from portal.base.database import UNAVAILABLE, database, lock, schema_version, transaction
 from portal.base.errors import Misconfigured
 from portal.base.ids import new_id
 from portal.base.queue.redis_errors import explain
 from portal.base.settings import settings
-from portal.cli import private_redis
+from portal.cli.supervisor import find_redis_server
 from portal.models.sign_in import AttemptCount
 
 Level = Literal["ok", "warning", "error"]
@@ -26,7 +26,13 @@ class _RollBack(Exception):
     """Ends the trial transaction without a commit."""
 
 
-def connect_to_postgres() -> None:
+def describe_postgres() -> str:
+    pooled = ", through a connection pooler" if database.behind_pooler else ""
+    return f"PostgreSQL {database.server_version // 10_000}{pooled}"
+
+
+def check_postgres() -> Messages:
+    """Connects, and yields only what is wrong."""
     try:
         database.connect()
     except UNAVAILABLE as error:
@@ -36,15 +42,7 @@ def connect_to_postgres() -> None:
                 "DATABASE_URL and PGOPTIONS, and use ALTER ROLE ... SET for those settings."
             ) from None
         raise
-
-
-def describe_postgres() -> str:
-    pooled = ", through a connection pooler" if database.behind_pooler else ""
-    return f"PostgreSQL {database.server_version // 10_000}{pooled}"
-
-
-def check_postgres(needs_migration: bool) -> Messages:
-    """Yields only what is wrong."""
+    needs_migration = bool(schema_version.pending())
     if database.server_version // 10_000 < OLDEST_POSTGRES:
         yield "warning", f"The portal is not tested on PostgreSQL before {OLDEST_POSTGRES}."
     if (encoding := _show("server_encoding")) != "UTF8":
@@ -76,7 +74,7 @@ def _try_writing(needs_migration: bool) -> None:
 
 def check_redis() -> Messages:
     if not settings().redis_url:
-        yield "ok", f"REDIS_URL is not set, so `up` runs {private_redis.find_server()}."
+        yield "ok", f"REDIS_URL is not set, so `up` runs {find_redis_server()}."
     elif failure := first_redis_failure():
         action, error = failure
         yield "error", f"Could not {action} with REDIS_URL. {explain(error)} ({error})"

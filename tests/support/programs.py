@@ -14,7 +14,7 @@ import psycopg
 import pytest
 import redis
 
-from portal.cli.private_redis import find_server
+from portal.cli.supervisor import find_redis_server
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,7 +82,7 @@ class Redis:
         path = self._folder / "socket"
         self.url = f"unix://{path}"
         self.client = redis.Redis.from_url(self.url, protocol=2)
-        command = [find_server(), "--port", 0, "--unixsocket", path, "--save", ""]
+        command = [find_redis_server(), "--port", 0, "--unixsocket", path, "--save", ""]
         self.process = Process(command, self._folder / "log", cwd=self._folder)
         self._wait()
 

@@ -113,15 +113,9 @@ class InstallationCheck:
                 return
         attach()
         if not path:
-            store_checks.connect_to_postgres()
-        pending = schema_version.pending()
-        if not path:
-            yield from store_checks.check_postgres(needs_migration=bool(pending))
-        if pending:
-            yield (
-                "warning",
-                f"`mcp-portal migrate`, or the next start, applies {', '.join(pending)}.",
-            )
+            yield from store_checks.check_postgres()
+        if pending := ", ".join(schema_version.pending()):
+            yield "warning", f"`mcp-portal migrate`, or the next start, applies {pending}."
             return
         self._tables_ready = True
         kind = f"SQLite at {path}" if path else store_checks.describe_postgres()

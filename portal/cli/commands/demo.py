@@ -26,9 +26,9 @@ from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from portal.base.queue.long_polls import wait_for
 from portal.base.settings import Settings, settings, variable, variables
-from portal.cli.commands.up import run_portal
 from portal.cli.common import start_service
 from portal.cli.sample_server import PLANTED_ADDRESS, SampleServer
+from portal.cli.supervisor import run_portal
 from portal.logic.calls.states import Status
 from portal.logic.connections.document import normalize
 from portal.logic.tools.aliases import alias_of, group_of
