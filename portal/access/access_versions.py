@@ -23,7 +23,7 @@ _SLOT_NAMES = ("user", "connection", "approver")
 
 def sum_of_changes() -> Any:
     """A query whose parameters are `tenant` and those of `slot_params`."""
-    return AccessCounter.select(fn.SUM(AccessCounter.changes)).where(
+    return AccessCounter.select(fn.COALESCE(fn.SUM(AccessCounter.changes), 0)).where(
         AccessCounter.tenant == param("tenant"),
         AccessCounter.slot.in_([TENANT_SLOT, *map(param, _SLOT_NAMES)]),
     )
@@ -60,4 +60,4 @@ def slot_params(slots: tuple[int, ...]) -> dict[str, int]:
 
 
 def _count_changes(tenant_id: str, slots: tuple[int, ...]) -> int:
-    return int(_SUM.value(tenant=tenant_id, **slot_params(slots)) or 0)
+    return int(_SUM.value(tenant=tenant_id, **slot_params(slots)))

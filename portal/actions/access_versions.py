@@ -7,7 +7,7 @@ waits for nothing else, and it can be part of no deadlock.
 
 from functools import partial
 
-from peewee import SQL, fn
+from peewee import SQL
 
 from portal.access.access_versions import AccessVersion, slot_of, slot_params, sum_of_changes
 from portal.base.database import before_commit, lock
@@ -26,7 +26,7 @@ _INCREMENT = Prepared(
 )
 _IS_CURRENT = Prepared(
     lambda: Tenant.select(SQL("1")).where(
-        Tenant.id == param("tenant"), fn.COALESCE(sum_of_changes(), 0) == param("changes")
+        Tenant.id == param("tenant"), sum_of_changes() == param("changes")
     )
 )
 

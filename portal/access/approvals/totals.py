@@ -37,7 +37,7 @@ _ARGUMENTS = Prepared(
 _WITH_EXPIRED = Prepared(
     lambda: (
         RunningTotal.select(
-            (RunningTotal.version == current_version()).alias("is_current"),
+            (RunningTotal.version == sum_of_changes()).alias("is_current"),
             RunningTotal.amount,
             CountedCall.amount,
             fn.COUNT(SQL("*")),
@@ -69,12 +69,8 @@ def is_calls_part() -> Any:
     return (CountedCall.call_id == param("call")) & (CountedCall.total.concat("") == param("total"))
 
 
-def current_version() -> Any:
-    """It rises with every change to the rules that could keep a total. See `version_params`."""
-    return fn.COALESCE(sum_of_changes(), 0)
-
-
 def version_params(total: Total) -> dict[str, Any]:
+    """For `sum_of_changes`, which then rises with every change to rules that keep this total."""
     slots = slot_of(None), slot_of(total.connection_id), slot_of(None)
     return {"tenant": total.tenant_id, **slot_params(slots)}
 

@@ -142,7 +142,7 @@ def _check_access(call: Call, background: bool, starts_work: bool = True) -> Per
     found = find_target(call.user_id, call.tool_alias)
     assistant = load_assistant(call.assistant_id) if call.assistant_id else None
     owner, target = check_loaded(call, owner, found, assistant, expires_at, background, starts_work)
-    version = AccessVersion(call.tenant_id, _version_slots(call), int(changes or 0))
+    version = AccessVersion(call.tenant_id, _version_slots(call), int(changes))
     return Permit(owner, target, version, expires_at or _NEVER)
 
 

@@ -13,13 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from peewee import SQL, fn
 
-from portal.access.approvals.totals import (
-    Part,
-    current_version,
-    is_calls_part,
-    missed_by,
-    version_params,
-)
+from portal.access.access_versions import sum_of_changes
+from portal.access.approvals.totals import Part, is_calls_part, missed_by, version_params
 from portal.actions.access_versions import AccessChanged
 from portal.base.database import tuples
 from portal.base.database.prepared import Insert, Prepared, param
@@ -71,7 +66,7 @@ def _lock_query() -> Any:
         .returning(
             RunningTotal.amount,
             RunningTotal.version,
-            current_version().alias("current"),
+            sum_of_changes().alias("current"),
             fn.EXISTS(counted.where(_is_expired())).alias("any_expired"),
             fn.EXISTS(own).alias("own"),
         )
