@@ -1,16 +1,17 @@
 """Granting and revoking standing approvals."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from portal.access.actor import Actor
+from portal.access.approvals.unasked import candidates_on
 from portal.access.tools.definitions import declared_arguments, definition
 from portal.access.tools.lookup import Target
 from portal.actions import audit
 from portal.actions.access_versions import raise_access_version
 from portal.base.database import lock, transaction
-from portal.base.errors import Conflict, Forbidden, NotFound
+from portal.base.errors import Conflict, Forbidden, Invalid, NotFound
 from portal.base.ids import rfc3339
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.contents.walk import Contents
@@ -93,6 +94,28 @@ def grant(
         onlyKnownDestinations=bool(limits.destinations) or None,
         expiresAt=rfc3339(approval.expires_at),
     )
+
+
+def approve_ahead(
+    actor: Actor,
+    user_connection: UserConnection,
+    generation: str,
+    definition_ids: Set[str],
+    expires_in: float | None,
+) -> None:
+    """Approve all of these or none. They and the connection's `generation` are as last shown."""
+    if not definition_ids:
+        raise Invalid("Tick the tools that may run without asking.")
+    offered = candidates_on(actor, user_connection)
+    chosen = [each for each in offered if each.target.tool.definition_id in definition_ids]
+    has_changed = generation != str(user_connection.connection.generation)
+    if has_changed or len(chosen) != len(definition_ids):
+        message = "Nothing was approved, because the connection or a ticked tool has changed."
+        raise Conflict(f"{message} Read the list again.", "definition_changed")
+    with transaction():
+        for each in chosen:
+            limits = StandingApprovalLimits(expires_in=expires_in, destinations=each.destinations)
+            grant(actor, each.target, limits, {})
 
 
 def revoke(actor: Actor, approval_id: str, owner: User | None = None) -> StandingApproval:

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from portal.access.actor import Actor
 from portal.access.approvals.unasked import candidates_on
 from portal.access.connections.lookup import access_connection
-from portal.actions.approvals.ahead import approve_ahead
+from portal.actions.approvals.standing_approvals import approve_ahead
 from portal.web.forms import form_text, redirect_with_success
 from portal.web.pages.approvals.limits import LIFETIMES, chosen_lifetime
 from portal.web.pages.routing import Permission, form_of, page
