@@ -38,7 +38,7 @@ def edit(arguments, omit=(), **typed):
         if (text := typed.get(field.name)) is not None:
             posted[field.key] = {label: key for key, label in field.options}.get(text, text)
     posted |= {field.omit_key: "on" for field in fields if field.name in omit}
-    return argument_edits.read(fields, arguments, posted, 64)
+    return argument_edits.Edits(fields, arguments, posted, 64).arguments()
 
 
 def by_name(arguments):

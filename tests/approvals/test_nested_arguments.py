@@ -41,7 +41,7 @@ def submit(arguments, typed=None):
     fields = argument_form.build(SCHEMA, arguments, typed)
     shown = {each.key: each.text for each in walk(fields) if not each.is_group}
     posted = {key: text.replace("\n", "\r\n") for key, text in (shown | typed).items()}
-    return argument_edits.read(fields, arguments, posted, 64)
+    return argument_edits.Edits(fields, arguments, posted, 64).arguments()
 
 
 def typing(value, *path):
@@ -92,7 +92,7 @@ def test_an_error_finds_its_item_after_an_earlier_one_is_removed():
     typed = {f"{key_of('lines', 0)}-omit": "on", key_of("lines", 1, "price"): "two"}
     with pytest.raises(PortalError) as refusal:
         submit(order, typed)
-    keys = argument_edits.keys_by_place(argument_form.build(SCHEMA, order), order, typed, 64)
+    keys = argument_edits.Edits(argument_form.build(SCHEMA, order), order, typed, 64).keys
     assert keys[refusal.value.details[0]["field"]] == key_of("lines", 1, "price")
 
 
@@ -105,4 +105,4 @@ def test_a_form_stays_small_whatever_the_schema_and_the_values():
     assert fields[-1].kind == "json" and fields[-2].added == argument_form.MAX_ADDED
     assert len(list(walk(fields))) < 500
     assert sum(len(each.choices) for each in walk(fields)) < 2000
-    assert argument_edits.read(fields, arguments, {}, 64) == arguments
+    assert argument_edits.Edits(fields, arguments, {}, 64).arguments() == arguments

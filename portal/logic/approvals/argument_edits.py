@@ -15,29 +15,6 @@ from portal.logic import invisible_characters
 from portal.logic.approvals.argument_form import ABSENT, Field, Path, is_number
 
 
-def read(
-    fields: Iterable[Field], arguments: JsonObject, posted: Mapping[str, str], max_depth: int
-) -> JsonObject:
-    """Apply the posted edits to `arguments`, from which `fields` were built."""
-    reader = _Reader(posted, max_depth)
-    edited = reader.properties(fields, arguments, ())
-    if reader.problems:
-        raise Invalid("Some arguments could not be read.", "invalid_arguments", reader.problems)
-    return edited
-
-
-def keys_by_place(
-    fields: Iterable[Field], arguments: JsonObject, posted: Mapping[str, str], max_depth: int
-) -> dict[str, str]:
-    """Each field's key by the path that an error gives for it, such as `lines.0.price`.
-
-    An item's index is not its position in the form if an earlier item was removed.
-    """
-    reader = _Reader(posted, max_depth)
-    reader.properties(fields, arguments, ())
-    return reader.keys
-
-
 def read_json(text: str, max_depth: int) -> JsonObject:
     """The arguments typed into the JSON view."""
     arguments = jsontext.parse(text, max_depth)
@@ -46,13 +23,25 @@ def read_json(text: str, max_depth: int) -> JsonObject:
     return arguments
 
 
-class _Reader:
-    def __init__(self, posted: Mapping[str, str], max_depth: int) -> None:
-        self._posted, self._max_depth = posted, max_depth
-        self.problems: list[dict[str, str]] = []
-        self.keys: dict[str, str] = {}
+class Edits:
+    """The posted edits, applied to the `old` arguments from which `fields` were built."""
 
-    def properties(self, fields: Iterable[Field], old: JsonObject, path: Path) -> JsonObject:
+    def __init__(
+        self, fields: Iterable[Field], old: JsonObject, posted: Mapping[str, str], max_depth: int
+    ) -> None:
+        self._posted, self._max_depth = posted, max_depth
+        self._problems: list[dict[str, str]] = []
+        #: Each field's key by the path that an error gives for it, such as `lines.0.price`.
+        #: An item's index is not its position in the form if an earlier item was removed.
+        self.keys: dict[str, str] = {}
+        self._edited = self._properties(fields, old, ())
+
+    def arguments(self) -> JsonObject:
+        if self._problems:
+            raise Invalid("Some arguments could not be read.", "invalid_arguments", self._problems)
+        return self._edited
+
+    def _properties(self, fields: Iterable[Field], old: JsonObject, path: Path) -> JsonObject:
         edited = dict(old)
         for field in fields:
             edited[field.name] = self._value(
@@ -86,13 +75,13 @@ class _Reader:
         try:
             return _parse(field, text, self._max_depth - len(path))
         except PortalError as error:
-            self.problems.append({"field": place, "message": error.message})
+            self._problems.append({"field": place, "message": error.message})
             return None
 
     def _group(self, field: Field, old: Any, path: Path) -> Any:
         edited: JsonObject | list[Any]
         if field.kind == "object":
-            edited = self.properties(field.children, old if field.present else {}, path)
+            edited = self._properties(field.children, old if field.present else {}, path)
         else:
             edited = self._items(field.children, old, path)
         return edited if edited or field.present or field.empty_key in self._posted else ABSENT

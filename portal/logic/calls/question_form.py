@@ -71,7 +71,7 @@ def read(
             chosen = [each for index, each in enumerate(field.choices) if str(index) in ticked]
             sent = chosen or field.required or field.present
             texts[field.key] = jsontext.dumps(chosen) if sent else ""
-    return argument_edits.read(fields, {}, texts, max_depth)
+    return argument_edits.Edits(fields, {}, texts, max_depth).arguments()
 
 
 def _labels(outline: JsonObject, choices: tuple[Any, ...]) -> tuple[str, ...]:

@@ -101,7 +101,11 @@ class ArgumentEditor:
     def read(self) -> JsonObject:
         if JSON_KEY in self.posted:
             return _read_json(self.posted[JSON_KEY])
-        return argument_edits.read(self.fields, self.draft, self.posted, settings().max_json_depth)
+        return self._form_edits.arguments()
+
+    @cached_property
+    def _form_edits(self) -> argument_edits.Edits:
+        return argument_edits.Edits(self.fields, self.draft, self.posted, settings().max_json_depth)
 
     @cached_property
     def current(self) -> JsonObject | None:
@@ -144,17 +148,12 @@ class ArgumentEditor:
     def _locate_error(self, path: str, message: str) -> tuple[str, str]:
         """Return the key of the control beside which to show an error, and the text to show."""
         place = path
-        while place and place not in self._keys_by_place:
+        while place and place not in self._form_edits.keys:
             place = place.rpartition(".")[0]
         text = message if place == path else f"{path}: {message}"
         if not place:
             return JSON_KEY if self.as_json else FORM_ERROR_KEY, text
-        return self._keys_by_place[place], text
-
-    @cached_property
-    def _keys_by_place(self) -> dict[str, str]:
-        depth = settings().max_json_depth
-        return argument_edits.keys_by_place(self.fields, self.draft, self.posted, depth)
+        return self._form_edits.keys[place], text
 
 
 def _read_json(text: str) -> JsonObject:
