@@ -5,16 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from portal.base import jsontext
+from portal.base.errors import Invalid
 from portal.logic.approvals.argument_rules import rule as rule_module
-from portal.logic.approvals.argument_rules.conditions import (
-    BadCondition,
-    Condition,
-    build_when,
-    conditions_of,
-)
+from portal.logic.approvals.argument_rules.conditions import Condition, build_when, conditions_of
 from portal.logic.approvals.argument_rules.decision import decide, tighten
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
-from portal.logic.approvals.argument_rules.rule import NOBODY, parse_rules
+from portal.logic.approvals.argument_rules.rule import parse_rules
 from portal.logic.approvals.argument_rules.warnings import rule_warnings
 from tests.support.remote import tool
 
@@ -119,10 +115,10 @@ def test_a_hook_only_tightens():
 )
 def test_a_built_condition_means_what_it_says_and_is_read_back(condition, fits, misses):
     when = build_when([Condition(*condition)], KINDS)
-    (built,) = parse_rules([{"tools": ["*"], "when": when, "then": "allow"}])
+    built = parse_rules([{"tools": ["*"], "when": when, "then": "allow"}])
     calls = [{condition[0]: each} for each in (fits, *misses)] + [{}]
-    inside = [built.answer("pay", Evaluation(each, None), NOBODY) is True for each in calls]
-    assert inside == [True] + [False] * (len(misses) + 1)
+    verdicts = [decide(built, "pay", Evaluation(each, None), {}, frozenset()) for each in calls]
+    assert [each.then for each in verdicts] == ["allow"] + [None] * (len(misses) + 1)
     assert conditions_of(when) == [Condition(*condition)]
 
 
@@ -134,7 +130,7 @@ def test_two_conditions_on_one_argument_both_hold():
 
 @pytest.mark.parametrize("value", ["1,000", "true", "NaN", ""])
 def test_an_ambiguous_number_is_refused(value):
-    with pytest.raises(BadCondition):
+    with pytest.raises(Invalid):
         build_when([Condition("amount", "minimum", value)], KINDS)
 
 

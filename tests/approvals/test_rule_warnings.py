@@ -6,7 +6,7 @@ import pytest
 
 from portal.access.sharing.sources import check_sources
 from portal.base.database import database
-from portal.logic.approvals.argument_rules.evaluation import Evaluation
+from portal.logic.approvals.argument_rules.matching import Matcher
 from portal.models.connections import Connection, Tool
 from tests.support.remote import tool
 
@@ -70,13 +70,13 @@ def test_a_pattern_that_cannot_run_is_refused_unless_it_is_stored(admin, share):
 
 
 def test_every_path_sees_the_default_and_holds_no_connection(admin, owner, share, monkeypatch):
-    chat, held, fits = share(deny("total")), [], Evaluation.fits
+    chat, held, fits = share(deny("total")), [], Matcher.fits
 
     def watched(*arguments):
         held.append(not database.obj.is_closed())
         return fits(*arguments)
 
-    monkeypatch.setattr(Evaluation, "fits", watched)
+    monkeypatch.setattr(Matcher, "fits", watched)
     assert chat.submit("pay", {})["status"] == "failed"
     call = chat.submit("pay", {"total": 1})
     assert owner.decide(call, "approve", arguments={}).refusal == (422, "denied_by_rule")

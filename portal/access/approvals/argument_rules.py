@@ -18,9 +18,9 @@ from portal.base.errors import PortalError
 from portal.base.host_hooks import hooks
 from portal.base.jsontext import JsonObject
 from portal.hooks import Verdict
-from portal.logic.approvals.argument_rules.decision import Decision, decide, tighten
+from portal.logic.approvals.argument_rules.decision import Caller, Decision, decide, tighten
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
-from portal.logic.approvals.argument_rules.rule import MAX_REASON_LENGTH, Caller, Rule
+from portal.logic.approvals.argument_rules.rule import MAX_REASON_LENGTH, Rule
 from portal.logic.approvals.argument_rules.totals import Total
 from portal.logic.approvals.contents.known import Known
 from portal.logic.connections.spec import ConnectionSpec

@@ -15,7 +15,8 @@ from portal.base.database import tuples
 from portal.base.ids import first_id_at
 from portal.base.jsontext import JsonObject
 from portal.base.settings import DAY
-from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY, Caller, Rule
+from portal.logic.approvals.argument_rules.decision import Caller
+from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY, Rule
 from portal.logic.approvals.argument_rules.totals import Count, Total
 from portal.logic.calls.states import Status
 from portal.logic.connections.spec import ConnectionSpec

@@ -1,6 +1,6 @@
 """What an administrator lets run without asking a person, and what they can approve ahead."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from portal.access.actor import Actor
 from portal.access.connections.lookup import visible_connections
@@ -30,7 +30,7 @@ def allowances_for(actor: Actor) -> list[Allowance]:
     for each in visible_connections(actor):
         spec = each.spec
         rules = [
-            replace(rule, tools=ToolList(tools))
+            Rule(rule.document | {"tools": tools}, rule.number)
             for rule in spec.rules
             if rule.then == ALLOW
             and rule.applies_to(actor.roles)

@@ -16,6 +16,14 @@ class CannotTell:
 Answer = bool | CannotTell
 
 
+def no_argument(name: str) -> CannotTell:
+    return CannotTell(f"The tool has no argument {name}. An administrator must fix the rule.")
+
+
+def miscased(name: str) -> CannotTell:
+    return CannotTell(f"Write the name {name[:200]} in exactly that letter case.")
+
+
 def opposite(answer: Answer) -> Answer:
     return answer if isinstance(answer, CannotTell) else not answer
 

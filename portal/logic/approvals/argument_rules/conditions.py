@@ -8,7 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 from portal.base import jsontext
+from portal.base.errors import Invalid
 from portal.base.jsontext import JsonObject
+from portal.logic.json_schemas import invalid_field
 
 #: The words for each comparison, and the kind of argument that it suits (blank for any).
 COMPARISONS = {
@@ -32,10 +34,6 @@ _TEXT_SCHEMAS: dict[str, Callable[[str], JsonObject]] = {
     "notEndsWith": lambda text: {"not": {"pattern": f"{text}$"}},
     "contains": lambda text: {"pattern": text},
 }
-
-
-class BadCondition(ValueError):
-    """The message is a sentence for the user."""
 
 
 @dataclass(frozen=True)
@@ -84,15 +82,16 @@ def build_when(conditions: list[Condition], kinds: dict[str, str]) -> JsonObject
 def _schema(condition: Condition, kind: str) -> JsonObject:
     comparison, typed = condition.comparison, condition.value
     if comparison not in COMPARISONS:
-        raise BadCondition("Choose one of the listed comparisons.")
+        raise invalid_field("conditions", "Choose one of the listed comparisons.")
     if comparison == "given":
         return {}
     needed = COMPARISONS[comparison][1]
     # Text that spells a number is judged as that number.
     if needed and kind and needed != kind and (needed, kind) != ("number", "string"):
-        raise BadCondition(f"{condition.argument} is a {kind}, so “{condition.words}” never holds.")
+        message = f"{condition.argument} is a {kind}, so “{condition.words}” never holds."
+        raise invalid_field("conditions", message)
     if not typed:
-        raise BadCondition(f"Give a value for {condition.argument}.")
+        raise invalid_field("conditions", f"Give a value for {condition.argument}.")
     if needed == "number":
         return {"type": "number", comparison: typed_value(typed, "number")}
     if needed == "string":
@@ -104,22 +103,25 @@ def _schema(condition: Condition, kind: str) -> JsonObject:
     return schema | (constant if comparison == "is" else {"not": constant})
 
 
-def typed_value(typed: str, kind: str) -> Any:
+def typed_value(typed: str, kind: str, field: str = "conditions") -> Any:
     value: Any = typed
     if kind != "string":
         with suppress(ValueError, RecursionError):
             value = jsontext.loads(typed.lower() if kind == "boolean" else typed)
     if kind == "number" and type(value) not in (int, float, Decimal):
-        raise BadCondition(f"{typed[:40]} is not a plain number. Write it like 1000 or 12.50.")
+        message = f"{typed[:40]} is not a plain number. Write it like 1000 or 12.50."
+        raise invalid_field(field, message)
     if kind == "boolean" and not isinstance(value, bool):
-        raise BadCondition(f"{typed[:40]} is neither true nor false.")
+        raise invalid_field(field, f"{typed[:40]} is neither true nor false.")
     return value
 
 
-def conditions_of(when: JsonObject) -> list[Condition] | None:
+def conditions_of(when: JsonObject | None) -> list[Condition] | None:
     """The conditions that build exactly this `when`, or None if only JSON can express it."""
+    if not when:
+        return []
     kinds = argument_kinds(when)
-    with suppress(BadCondition, AttributeError, TypeError):
+    with suppress(Invalid, AttributeError, TypeError):
         found = [
             Condition(name, comparison, value)
             for name, schema in when.get("properties", {}).items()

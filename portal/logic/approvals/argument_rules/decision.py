@@ -1,15 +1,16 @@
 """The one function that decides what rules say about a call."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import chain
 
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.approvers import NO_SECOND_PERSON, Approvers
-from portal.logic.approvals.argument_rules.answers import Answer, CannotTell
+from portal.logic.approvals.argument_rules.answers import Answer, CannotTell, all_of
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
-from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY, NOBODY, Caller, Rule
-from portal.logic.approvals.argument_rules.totals import Count
+from portal.logic.approvals.argument_rules.rule import ALLOW, ASK, DENY, Rule
+from portal.logic.approvals.argument_rules.totals import NEGATIVE, Count, Total
 
 DENIED = "denied_by_rule"
 UNCONFIRMED = "confirmation_required"
@@ -18,6 +19,21 @@ _DEFAULT_REASONS = {
     ASK: "An administrator's rule requires approval of this call.",
     DENY: "An administrator's rule does not allow this call.",
 }
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What rules know of who calls, and where."""
+
+    roles: frozenset[str] = frozenset()
+    #: Gives a running total, without this call.
+    total: Callable[[Total], Fraction] = lambda _: Fraction(0)
+    tenant_id: str = ""
+    user_id: str = ""
+    connection_id: str = ""
+
+
+NOBODY = Caller()
 
 
 @dataclass(frozen=True)
@@ -67,46 +83,65 @@ def decide(
     `default_roles` are the connection's approvers. Its own rules can replace but never remove
     them, and a tenant-wide rule only adds its own.
     """
-    # Each total is read once, so that a rule's answer and its count agree.
-    caller = replace(caller, total=cache(caller.total))
     covering = [rule for rule in rules if rule.tools.covers(remote_name)]
-    candidates = [rule for rule in covering if not rule.after or rule.reads.keys() & read.keys()]
+    is_over, counts = _count(covering, remote_name, call, caller)
+    matches: dict[Rule, Answer] = {}
     # Restrictions go first, so that a costly `allow` cannot use up the work that they need.
-    candidates.sort(key=lambda rule: rule.then == ALLOW)
-    answers = [(rule, rule.answer(remote_name, call, caller)) for rule in candidates]
-    # Among equals the first wins, and a sure match has the better reason.
-    answers.sort(key=lambda pair: pair[1] is not True)
-    matches = [found for rule, answer in answers if (found := _match(rule, answer, read))]
-    own = [roles for each in matches if not each.tenant_wide for roles in each.approvers.role_sets]
-    added = [roles for each in matches if each.tenant_wide for roles in each.approvers.role_sets]
+    for rule in sorted(covering, key=lambda rule: rule.then == ALLOW):
+        if rule.applies_to(caller.roles) and (not rule.after or rule.reads.keys() & read.keys()):
+            answer = all_of(chain(rule.answers(remote_name, call), [is_over.get(rule, True)]))
+            if answer is True or (answer is not False and rule.then != ALLOW):
+                matches[rule] = answer
+    own = [rule.approver_roles for rule in matches if rule.approver_roles and not rule.tenant_wide]
+    added = [rule.approver_roles for rule in matches if rule.tenant_wide]
     approvers = Approvers.of([*(own or [default_roles]), *added])
-    # Among equals, prefer a rule whose roles are the ones that count.
-    winner = max(
-        matches,
-        key=lambda match: (_strictness(match), match.approvers == approvers, match.confirm),
-        default=Decision(),
-    )
-    counts, confirm = _counts(covering, remote_name, call, caller), any(m.confirm for m in matches)
-    return replace(winner, approvers=approvers, counts=counts, confirm=confirm)
+    if not matches:
+        return Decision(approvers=approvers, counts=counts)
+
+    def rank(rule: Rule) -> tuple[int, ...]:
+        strictness = (ALLOW, ASK, DENY).index(rule.then), bool(rule.approver_roles)
+        # Among equals, prefer a rule whose roles are the ones that count, and then a sure match,
+        # which has the better reason. Otherwise the first wins.
+        has_the_roles = approvers.role_sets == {rule.approver_roles}
+        return *strictness, has_the_roles, rule.confirm, matches[rule] is True
+
+    rule, confirm = max(matches, key=rank), any(each.confirm for each in matches)
+    reason = _reason(rule, matches[rule], read)
+    return Decision(rule.then, approvers, rule.number, reason, rule.tenant_wide, counts, confirm)
 
 
-def _counts(
+def _count(
     rules: Sequence[Rule], remote_name: str, call: Evaluation, caller: Caller
-) -> tuple[Count, ...]:
-    """One for each total. A call counts even where the rule's other keys do not hold."""
-    counts: dict[str, Count] = {}
-    for rule in rules:
-        if rule.over and (count := rule.count(rule.over, remote_name, call, caller)[1]):
-            both = counts.get(count.total.id, count), count
-            limit = min((each.limit for each in both if each.limit is not None), default=None)
-            counts[count.total.id] = Count(count.total, max(each.amount for each in both), limit)
-    return tuple(counts.values())
+) -> tuple[dict[Rule, Answer], tuple[Count, ...]]:
+    """By rule, whether the call takes its total past the limit; and what it adds to each total.
+
+    A call counts even where the rule's other keys do not hold.
+    """
+    is_over: dict[Rule, Answer] = {}
+    counts: dict[Total, Count] = {}
+    # Each total is read once, so that the rules that share it agree.
+    before: dict[Total, Fraction] = {}
+    for rule, over in ((rule, rule.over) for rule in rules if rule.over):
+        who = None if over.per_tenant else caller.user_id
+        where = None if rule.tenant_wide else caller.connection_id
+        total = Total(caller.tenant_id, who, where, rule.tools, over.argument, over.seconds)
+        amount, maximum = total.amount(remote_name, call), Fraction(over.maximum)
+        if isinstance(amount, Fraction):
+            if total not in before:
+                before[total] = caller.total(total)
+            is_over[rule] = before[total] + amount > maximum
+            count = Count(total, amount, None if is_over[rule] else maximum)
+        else:
+            is_over[rule] = amount
+            if amount is False or amount is NEGATIVE or rule.then != ASK:
+                continue
+            # Once a person approves it, the total is not known, so later calls must ask too.
+            count = Count(total, maximum)
+        counts[total] = counts[total].merged(count) if total in counts else count
+    return is_over, tuple(counts.values())
 
 
-def _match(rule: Rule, answer: Answer, read: Mapping[str, str]) -> Decision | None:
-    if answer is False or (rule.then == ALLOW and answer is not True):
-        return None
-    approvers = Approvers.of([rule.approver_roles])
+def _reason(rule: Rule, answer: Answer, read: Mapping[str, str]) -> str:
     reason = rule.reason or _DEFAULT_REASONS[rule.then]
     if isinstance(answer, CannotTell):
         reason += f" The rule applies because the call could not be cleared. {answer.why}"
@@ -114,13 +149,7 @@ def _match(rule: Rule, answer: Answer, read: Mapping[str, str]) -> Decision | No
         reason += f" The limit is {rule.over.words}."
     if rule.after:
         reason += f" It follows a result from {read[min(rule.reads.keys() & read.keys())]}."
-    return Decision(
-        rule.then, approvers, rule.number, reason, rule.tenant_wide, confirm=rule.confirm
-    )
-
-
-def _strictness(decision: Decision) -> tuple[int, bool]:
-    return (None, ALLOW, ASK, DENY).index(decision.then), bool(decision.approvers)
+    return reason
 
 
 def tighten(decision: Decision, then: str, reason: str, roles: Iterable[str]) -> Decision:

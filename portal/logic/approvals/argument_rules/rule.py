@@ -1,28 +1,17 @@
 """One rule: its schema in a connection document, its parsed form, and reading it from a form."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 from portal.base import jsontext
-from portal.base.caching import cached_by_text
+from portal.base.caching import cached_by_text, lazy
 from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.answers import Answer, CannotTell, all_of
+from portal.logic.approvals.argument_rules.answers import Answer, CannotTell
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
 from portal.logic.approvals.argument_rules.schema import Schema, compile_patterns, read_schema
-from portal.logic.approvals.argument_rules.totals import (
-    NEGATIVE,
-    OVER,
-    SECONDS,
-    Count,
-    Over,
-    Total,
-    period_in_words,
-)
+from portal.logic.approvals.argument_rules.totals import OVER, SECONDS, Over, period_in_words
 from portal.logic.approvals.contents.sensitive import FINDERS
 from portal.logic.json_schemas import (
     BOOLEAN,
@@ -74,53 +63,36 @@ _CHECKER = Checker(record(rules=RULES))
 _MAX_TYPED_DEPTH = 64
 
 
-@dataclass(frozen=True)
-class Caller:
-    """What rules know of who calls, and where."""
-
-    roles: frozenset[str] = frozenset()
-    #: Gives a running total, without this call.
-    total: Callable[[Total], Fraction] = lambda _: Fraction(0)
-    tenant_id: str = ""
-    user_id: str = ""
-    connection_id: str = ""
-
-
-NOBODY = Caller()
-
-
-@dataclass(frozen=True, eq=False)
 class Rule:
-    #: Its place in the list, from 1.
-    number: int
-    tenant_wide: bool
-    tools: ToolList
-    when: JsonObject | None
-    #: None without the key. With no names, only addresses and links are destinations.
-    destinations: frozenset[str] | None
-    contains: frozenset[str]
-    after: frozenset[str]
-    within: int | None
-    over: Over | None
-    roles: frozenset[str]
-    except_roles: frozenset[str]
-    then: str
-    approver_roles: frozenset[str]
-    confirm: bool
-    reason: str
+    """Shared between threads, so do not change it."""
+
+    def __init__(self, document: JsonObject, number: int, tenant_wide: bool = False) -> None:
+        """`document` fits an item of `RULES`. `number` is its place in the list, from 1."""
+        self.document, self.number, self.tenant_wide = document, number, tenant_wide
+        self.tools = ToolList(document["tools"])
+        self.when: JsonObject | None = document.get("when") or None
+        named = document.get("destinations")
+        #: None without the key. With no names, only addresses and links are destinations.
+        self.destinations = None if named is None else frozenset(named)
+        self.contains = frozenset(document.get("contains", ()))
+        self.after = frozenset(document.get("after", ()))
+        self.within = int(document["within"]) if "within" in document else None
+        self.over = Over(document["over"]) if "over" in document else None
+        self.roles = frozenset(document.get("roles", ()))
+        self.except_roles = frozenset(document.get("exceptRoles", ()))
+        self.then: str = document["then"]
+        self.approver_roles = frozenset(document.get("approverRoles", ()))
+        self.confirm: bool = document.get("confirm", False)
+        self.reason: str = document.get("reason", "").strip()
 
     def applies_to(self, roles: frozenset[str]) -> bool:
         return bool(not self.roles or self.roles & roles) and not self.except_roles & roles
 
-    def answer(self, remote_name: str, call: Evaluation, caller: Caller) -> Answer:
-        """Whether a call to one of its tools is inside the rule."""
-        return self.applies_to(caller.roles) and all_of(self._tests(remote_name, call, caller))
-
-    def _tests(self, remote_name: str, call: Evaluation, caller: Caller) -> Iterator[Answer]:
-        """One answer for each key of the rule that tests the arguments."""
+    def answers(self, remote_name: str, call: Evaluation) -> Iterator[Answer]:
+        """Whether a call to one of its tools is inside `when`, `contains` and `destinations`."""
         names_tool = remote_name in self.tools
         if self.condition:
-            yield call.fits(self.condition, names_tool, self.then != ALLOW)
+            yield call.matcher.fits(self.condition, names_tool, self.then != ALLOW)
         elif self.when:
             yield CannotTell("Its condition is not a valid schema.")
         if self.contains:
@@ -131,27 +103,8 @@ class Rule:
             # Remembering cannot lift a denial, or the need for a second person or a confirmation.
             only_listed = self.then == DENY or bool(self.approver_roles) or self.confirm
             yield call.goes_to_unknown(self.destinations, names_tool, only_listed)
-        if self.over:
-            yield self.count(self.over, remote_name, call, caller)[0]
 
-    def count(
-        self, over: Over, remote_name: str, call: Evaluation, caller: Caller
-    ) -> tuple[Answer, Count | None]:
-        """Whether the call takes the rule's total past its limit, and what it adds if it runs."""
-        who = None if over.per_tenant else caller.user_id
-        where = None if self.tenant_wide else caller.connection_id
-        total = Total(caller.tenant_id, who, where, self.tools, over.argument, over.seconds)
-        amount, maximum = total.amount(remote_name, call), Fraction(over.maximum)
-        if amount is None:
-            return False, None
-        if isinstance(amount, CannotTell):
-            # Once a person approves it, the total is not known, so later calls must ask too.
-            uses_up_limit = self.then == ASK and amount is not NEGATIVE
-            return amount, Count(total, maximum) if uses_up_limit else None
-        is_over = caller.total(total) + amount > maximum
-        return is_over, Count(total, amount, None if is_over else maximum)
-
-    @cached_property
+    @lazy
     def reads(self) -> dict[str, tuple[str, int | None]]:
         """Each entry of `after` with `within`, by the key under which a call records it."""
         suffix = f" within {self.within}" if self.within else ""
@@ -175,7 +128,7 @@ class Rule:
     def tests_arguments(self) -> bool:
         return bool(self.when or self.contains or self.summed) or self.destinations is not None
 
-    @cached_property
+    @lazy
     def condition(self) -> Schema | None:
         """`when`, read on first use. None if there is none, or it is not valid."""
         return _read_condition(jsontext.dumps(self.when)) if self.when else None
@@ -200,26 +153,7 @@ def _read_condition(when: str) -> Schema | None:
 
 def parse_rules(rules: list[JsonObject], tenant_wide: bool = False) -> tuple[Rule, ...]:
     """`rules` fits `RULES`."""
-    return tuple(
-        Rule(
-            number=number,
-            tenant_wide=tenant_wide,
-            tools=ToolList(rule["tools"]),
-            when=rule.get("when") or None,
-            destinations=frozenset(rule["destinations"]) if "destinations" in rule else None,
-            contains=frozenset(rule.get("contains", ())),
-            after=frozenset(rule.get("after", ())),
-            within=int(rule["within"]) if "within" in rule else None,
-            over=Over.parse(rule["over"]) if "over" in rule else None,
-            roles=frozenset(rule.get("roles", ())),
-            except_roles=frozenset(rule.get("exceptRoles", ())),
-            then=rule["then"],
-            approver_roles=frozenset(rule.get("approverRoles", ())),
-            confirm=rule.get("confirm", False),
-            reason=rule.get("reason", "").strip(),
-        )
-        for number, rule in enumerate(rules, 1)
-    )
+    return tuple(Rule(rule, number, tenant_wide) for number, rule in enumerate(rules, 1))
 
 
 @cached_by_text

@@ -1,13 +1,13 @@
 """A JSON Schema as a tree that can be asked what it tests: a rule's `when`, or a tool's input."""
 
 import re
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from itertools import chain
 from typing import Any
 
 from portal.base.caching import lazy
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.readings import exact, kind_of
+from portal.logic.approvals.argument_rules.readings import Value, exact, kind_of
 from portal.logic.tools.schemas.graph import reference_targets
 from portal.logic.tools.schemas.patterns import COMPILE_BUDGET, compile_cost, matcher
 
@@ -161,11 +161,11 @@ class Schema:
         return "pattern" in self.used or "/" in self._texts
 
     @lazy
-    def is_about_addresses(self) -> bool:
+    def _is_about_addresses(self) -> bool:
         return "@" in self._texts
 
     @lazy
-    def describes_one_address(self) -> bool:
+    def _describes_one_address(self) -> bool:
         """Whether it would be wrong to test a text of several addresses as a whole too.
 
         It is not for a limit on length, or a pattern that may look for a second address.
@@ -176,8 +176,31 @@ class Schema:
         return is_anchored and not has_separator and not self.used & {"minLength", "maxLength"}
 
     @lazy
-    def is_lower_case(self) -> bool:
+    def _is_lower_case(self) -> bool:
         return self._texts == self._texts.lower()
+
+    def readings_of(self, value: Value) -> Iterator[Value]:
+        """What a server may take a text to mean, as far as this condition could tell."""
+        if value.spelled and value.spelled.kind in self.kinds:
+            yield value.spelled
+            if "string" not in self.compared_kinds:
+                return
+        if not (value.is_address_list and self._describes_one_address):
+            for each in value.spellings:
+                yield value if each is value.raw else value.child(each)
+        if value.is_address_list or value.may_be_address_list or self._is_about_addresses:
+            for address in value.addresses:
+                yield value.child(address)
+                if self._is_lower_case and address != address.lower():
+                    yield value.child(address.lower())
+
+
+#: The tool's schemas for one value.
+Declared = Sequence[Schema]
+
+
+def member_schemas(declared: Declared, name: str) -> Declared:
+    return [each for outer in declared for each in outer.members.get(name, ())]
 
 
 def read_schema(source: JsonObject) -> Schema:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
 
 from portal.base import jsontext
+from portal.base.caching import lazy
 from portal.base.jsontext import MAX_DIGITS, JsonObject
-from portal.logic.approvals.argument_rules.answers import CannotTell
-from portal.logic.approvals.argument_rules.evaluation import Evaluation, no_argument
+from portal.logic.approvals.argument_rules.answers import Answer, CannotTell, miscased, no_argument
+from portal.logic.approvals.argument_rules.evaluation import Evaluation
 from portal.logic.approvals.argument_rules.readings import Value, exact
 from portal.logic.json_schemas import choice, record, text
 from portal.logic.name_matching import ToolList
@@ -36,18 +36,13 @@ def period_in_words(seconds: int) -> str:
     return f"{number:,} {unit}{'' if number == 1 else 's'}"
 
 
-@dataclass(frozen=True)
 class Over:
-    #: None counts calls.
-    argument: str | None
-    maximum: int | Decimal
-    seconds: int
-    per_tenant: bool
-
-    @classmethod
-    def parse(cls, over: JsonObject) -> "Over":
-        maximum, per_tenant = exact(over["max"]), over.get("per") == "tenant"
-        return cls(over.get("sum"), maximum, int(over["seconds"]), per_tenant)
+    def __init__(self, over: JsonObject) -> None:
+        #: None counts calls.
+        self.argument: str | None = over.get("sum")
+        self.maximum: int | Decimal = exact(over["max"])
+        self.seconds = int(over["seconds"])
+        self.per_tenant = over.get("per") == "tenant"
 
     @property
     def words(self) -> str:
@@ -69,22 +64,22 @@ class Total:
     argument: str | None
     seconds: int
 
-    @cached_property
+    @lazy
     def id(self) -> str:
         whose = [self.tenant_id, self.user_id, self.connection_id]
         return jsontext.digest([*whose, sorted(self.tools), self.argument, self.seconds])
 
-    def amount(self, remote_name: str, call: Evaluation) -> Fraction | CannotTell | None:
-        """None if only a wildcard covers the tool, and it has no such argument."""
+    def amount(self, remote_name: str, call: Evaluation) -> Fraction | Answer:
+        """False if only a wildcard covers the tool, and it has no such argument."""
         if (name := self.argument) is None:
             return Fraction(1)
         schema, given = call.input_schema, call.arguments.names_like(name)
         is_declared = schema is None or name in schema.members
         names_tool = remote_name in self.tools
         if not is_declared and (names_tool or not given):
-            return no_argument(name) if names_tool else None
+            return no_argument(name) if names_tool else False
         if any(each != name for each in given):
-            return CannotTell(f"Write the name {name} in exactly that letter case.")
+            return miscased(name)
         declared = schema.members.get(name, ()) if schema else ()
         defaults = [default for each in declared for default in each.defaults]
         amounts = {_amount(each) for each in ([call.arguments.raw[name]] if given else defaults)}
@@ -110,3 +105,8 @@ class Count:
     amount: Fraction
     #: The lowest `max` that the call was found to stay within. Its decision holds while it does.
     limit: Fraction | None = None
+
+    def merged(self, other: "Count") -> "Count":
+        """For two rules that share the total."""
+        limit = min((each for each in (self.limit, other.limit) if each is not None), default=None)
+        return Count(self.total, max(self.amount, other.amount), limit)

@@ -129,4 +129,4 @@ def _is_impossible(condition: Schema) -> bool:
         return condition.accepts_nothing
     when = Schema({"properties": {"value": {}}}, {})
     when.properties["value"] = condition
-    return Evaluation({"value": choices[0]}, None).fits(when, True, True) is False
+    return Evaluation({"value": choices[0]}, None).matcher.fits(when, True, True) is False

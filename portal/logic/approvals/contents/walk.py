@@ -6,7 +6,7 @@ from typing import Any
 from portal.base import jsontext
 from portal.base.caching import lazy
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.schema import Schema
+from portal.logic.approvals.argument_rules.schema import Declared, Schema, member_schemas
 from portal.logic.approvals.contents.destinations import (
     Destination,
     in_named_argument,
@@ -18,8 +18,6 @@ MAX_DESTINATIONS = 2000
 # Values visited and destinations read, for all the rules of one decision: about a second.
 MAX_STEPS = 400_000
 _STEPS_FOR_A_DESTINATION, _CHARACTERS_IN_A_STEP = 5, 20
-
-Declared = Sequence[Schema]
 
 
 class TooMuch(Exception):
@@ -48,7 +46,7 @@ class Contents:
                 return not self._declared or declared[:1] != self._declared
             if not any(step in each.members for each in declared):
                 return False
-            declared = _member(declared, step)
+            declared = member_schemas(declared, step)
         return True
 
     def in_argument(self, name: str) -> list[Destination]:
@@ -141,7 +139,7 @@ class Contents:
             )
             for name in names:
                 self._spend(1 + len(declared) // 4)
-                inner = _member(declared, name)
+                inner = member_schemas(declared, name)
                 if not (inner or path):
                     yield name
                 if name in value:
@@ -151,12 +149,12 @@ class Contents:
                         yield from self._walk(default, inner, path[1:], in_default=True)
         elif value is not None:
             # Text in place of an object on the path counts too: the server may accept either.
-            yield value if isinstance(value, str) else jsontext.dumps(value)
+            yield jsontext.dumps(value) if isinstance(value, bool) else str(value)
 
     def _spellings(self, name: str, value: JsonObject, declared: Declared) -> list[str]:
         self._spend(len(value) // 10)
         alike = (each for each in value if each != name and each.casefold() == name.casefold())
-        if others := [each for each in alike if not _member(declared, each)]:
+        if others := [each for each in alike if not member_schemas(declared, each)]:
             self.miscased = name
         return [name, *others]
 
@@ -164,10 +162,6 @@ class Contents:
         self._steps_left -= steps
         if self._steps_left < 0:
             raise TooMuch
-
-
-def _member(declared: Declared, name: str) -> Declared:
-    return [each for outer in declared for each in outer.members.get(name, ())]
 
 
 def _items(declared: Declared) -> Declared:

@@ -3,7 +3,6 @@
 The unsaved rules travel in the form as JSON. Only "Save" stores them.
 """
 
-from abc import ABC, abstractmethod
 from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
@@ -27,18 +26,18 @@ from portal.actions.sharing import shared_connections
 from portal.base import jsontext
 from portal.base.errors import Invalid
 from portal.base.jsontext import JsonObject
-from portal.logic.approvals.argument_rules.builder import Builder, pasted_destinations, typed_number
+from portal.logic.approvals.argument_rules.builder import Builder, pasted_destinations
 from portal.logic.approvals.argument_rules.conditions import (
     COMPARISONS,
     Condition,
     argument_kinds,
     conditions_of,
+    typed_value,
 )
-from portal.logic.approvals.argument_rules.decision import Decision
+from portal.logic.approvals.argument_rules.decision import Caller
 from portal.logic.approvals.argument_rules.readings import exact
 from portal.logic.approvals.argument_rules.rule import (
     ALLOW,
-    Caller,
     check_tenant_rules,
     parse_rules,
     typed_arguments,
@@ -72,15 +71,17 @@ def take_step(actor: Actor, slug: str) -> ResponseReturnValue:
 
 @page("/admin/rules", Permission.ADMIN)
 def edit_tenant(actor: Actor) -> str:
-    return (g.get("rules_draft") or _TenantDraft(actor)).render()
+    return (g.get("rules_draft") or _tenant_draft(actor)).render()
 
 
 @form_of(edit_tenant)
 def take_tenant_step(actor: Actor) -> ResponseReturnValue:
-    return _TenantDraft(actor).answer_form()
+    return _tenant_draft(actor).answer_form()
 
 
-class _Draft(ABC):
+class _Draft:
+    """The tenant's rules. A connection's draft adds its own parts to this."""
+
     def __init__(
         self, actor: Actor, saved: list[JsonObject], definitions: dict[str, JsonObject]
     ) -> None:
@@ -93,18 +94,19 @@ class _Draft(ABC):
         #: None while the typed JSON is wrong.
         self._rules = None if request.form else saved
         self._builder = Builder.from_form(request.form)
-        self._tried: Decision | None = None
-        self._has_changed = False
-        self._replayed: JsonObject | None = None
+        #: What trying or replaying the rules has found, for the template.
+        self._found: dict[str, Any] = {}
 
-    @abstractmethod
-    def _save(self, rules: list[JsonObject]) -> None: ...
+    def _save(self, rules: list[JsonObject]) -> None:
+        with unless_changed(lambda: stored_tenant_rules(self._actor.tenant.id)):
+            save_tenant_rules(self._actor, rules)
 
-    @abstractmethod
-    def _replay(self, rules: list[JsonObject]) -> JsonObject: ...
+    def _replay(self, rules: list[JsonObject]) -> JsonObject:
+        check_tenant_rules(rules)
+        return replay_tenant(self._actor, rules)
 
-    @abstractmethod
-    def _own_context(self) -> dict[str, Any]: ...
+    def _own_context(self) -> dict[str, Any]:
+        return {"connection": None, "revision": jsontext.digest(self._saved), "is_editable": True}
 
     def _spec(self, rules: list[JsonObject]) -> ConnectionSpec | None:
         """The connection as the page has it. None for the tenant's rules."""
@@ -127,7 +129,7 @@ class _Draft(ABC):
         elif action == "clear":
             self._builder = Builder()
         elif action == "add" or self._builder.is_started:
-            added = self._builder.added_to(rules, self._kinds.get(self._builder.tool, {}))
+            added = self._builder.added_to(rules, self._kinds.get(self._builder.typed["tool"], {}))
             rules = self._rules = typed_rules(jsontext.dumps(added))
             self._builder = Builder()
         index = {str(each + 1): each for each in range(len(rules))}.get(subject)
@@ -136,11 +138,11 @@ class _Draft(ABC):
         elif action == "edit" and index is not None:
             self._builder = Builder.from_rule(rules[index], subject) or Builder()
         elif action == "suggest":
-            self._builder = Builder(tool=unquote(subject), then=ALLOW)
+            self._builder = Builder({"tool": unquote(subject), "then": ALLOW})
         elif action == "try":
-            self._tried = self._try(rules)
+            self._found = self._try(rules)
         elif action == "replay":
-            self._replayed = self._replay(rules)
+            self._found = {"replayed": self._replay(rules)}
         elif action == "save":
             with confirmed(self._actor, "Save the rules?") as effects:
                 self._save(rules)
@@ -148,7 +150,7 @@ class _Draft(ABC):
             return redirect_with_success("The rules are saved.", request.path)
         return self.render()
 
-    def _try(self, rules: list[JsonObject]) -> Decision:
+    def _try(self, rules: list[JsonObject]) -> dict[str, Any]:
         if not (tool := form_text("sampleTool").strip()):
             raise invalid_field("sampleTool", "Name the tool to try.")
         tool = self._names_by_alias().get(tool, tool) if tool not in self._tools else tool
@@ -162,9 +164,8 @@ class _Draft(ABC):
         arguments = typed_arguments(form_text("arguments"))
         reads = (each for rule in parsed for each in rule.reads.items() if is_checked("hasRead"))
         read = {key: entry for key, (entry, _) in reads}
-        total = Fraction(
-            exact(typed_number(form_text("sampleTotal").strip() or "0", "sampleTotal"))
-        )
+        typed_total = form_text("sampleTotal").strip() or "0"
+        total = Fraction(exact(typed_value(typed_total, "number", "sampleTotal")))
         caller = Caller(frozenset(request.form.getlist("sampleRoles")), lambda _: total)
         ids = {definition["name"]: key for key, definition in self._definitions.items()}
         if definition_id := ids.get(tool):
@@ -173,8 +174,8 @@ class _Draft(ABC):
             except Invalid as error:
                 raise invalid_field("arguments", why_invalid(error)) from None
         decision = apply_rules(spec, parsed, tool, definition_id, arguments, read, caller)
-        self._has_changed = decision.then == ALLOW and self._awaits_acceptance(tool, definition_id)
-        return decision
+        has_changed = decision.then == ALLOW and self._awaits_acceptance(tool, definition_id)
+        return {"tried": decision, "has_changed": has_changed}
 
     def _names_by_alias(self) -> dict[str, str]:
         shared = all_shared(self._actor.tenant.id)
@@ -209,11 +210,8 @@ class _Draft(ABC):
             "comparisons": COMPARISONS,
             "conditions_of": conditions_of,
             "form_value": form_value,
-            "tried": self._tried,
-            "has_changed": self._has_changed,
-            "replayed": self._replayed,
         }
-        return render_template("approvals/rules.html", **context, **own)
+        return render_template("approvals/rules.html", **context, **own, **self._found)
 
 
 class _ConnectionDraft(_Draft):
@@ -282,21 +280,9 @@ class _ConnectionDraft(_Draft):
         }
 
 
-class _TenantDraft(_Draft):
-    def __init__(self, actor: Actor) -> None:
-        definitions = newest_tools([each.id for each in all_shared(actor.tenant.id)])
-        super().__init__(actor, actor.tenant.rules, definitions)
-
-    def _replay(self, rules: list[JsonObject]) -> JsonObject:
-        check_tenant_rules(rules)
-        return replay_tenant(self._actor, rules)
-
-    def _save(self, rules: list[JsonObject]) -> None:
-        with unless_changed(lambda: stored_tenant_rules(self._actor.tenant.id)):
-            save_tenant_rules(self._actor, rules)
-
-    def _own_context(self) -> dict[str, Any]:
-        return {"connection": None, "revision": jsontext.digest(self._saved), "is_editable": True}
+def _tenant_draft(actor: Actor) -> _Draft:
+    definitions = newest_tools([each.id for each in all_shared(actor.tenant.id)])
+    return _Draft(actor, actor.tenant.rules, definitions)
 
 
 def _rules_not_in(rules: list[JsonObject], others: list[JsonObject]) -> list[str]:
@@ -304,7 +290,7 @@ def _rules_not_in(rules: list[JsonObject], others: list[JsonObject]) -> list[str
     kept = set(map(jsontext.digest, others))
     summary = get_template_attribute("approvals/rule_parts.html", "summary")
     return [
-        summary(rule, conditions_of(rule.when) if rule.when else []).striptags()
-        for rule, document in zip(parse_rules(rules), rules, strict=True)
-        if jsontext.digest(document) not in kept
+        summary(rule, conditions_of(rule.when)).striptags()
+        for rule in parse_rules(rules)
+        if jsontext.digest(rule.document) not in kept
     ]
