@@ -6,6 +6,8 @@ from contextlib import suppress
 from wsgiref.types import WSGIEnvironment
 
 MAX_UNSENT_BYTES = 16_384
+# Python lacks the name if it was built for old versions of Linux, as conda's is.
+_TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 
 
 def _socket_of(environ: WSGIEnvironment) -> socket.socket | None:
@@ -27,4 +29,4 @@ def write_as_client_reads(environ: WSGIEnvironment) -> None:
     """Make a write fail if the client hangs up part-way. The kernel would buffer megabytes."""
     if connection := _socket_of(environ):
         with suppress(OSError):  # already closed, or not TCP
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
+            connection.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)

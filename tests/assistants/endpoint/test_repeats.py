@@ -1,5 +1,7 @@
 """A repeat joins the first call, and nothing else does."""
 
+import runpy
+import socket
 import threading
 import time
 from decimal import Decimal
@@ -12,7 +14,7 @@ from portal.actions.assistants import submit as assistant_submit
 from portal.logic.assistants.repeats import listed_arguments
 from portal.models.assistants import UndeliveredCall
 from portal.models.calls import Call
-from portal.web.mcp import calls, waiting
+from portal.web.mcp import calls, sockets, waiting
 from tests.support.assistant import Assistant, about, result_from, text_of
 from tests.support.programs import eventually
 from tests.support.remote import LEGACY, text_result
@@ -293,3 +295,11 @@ def test_a_repeat_joins_after_the_web_process_was_killed(installation, redis_ser
     installation.wait_until_ready()
     joined = assistant.call("wiki__echo", HELLO)
     assert (text_of(joined), about(joined)["joined"], len(remote.ran)) == ("hello", True, 2)
+
+
+def test_a_python_without_the_name_of_the_socket_option_sets_it_too(monkeypatch):
+    option = sockets._TCP_NOTSENT_LOWAT
+    monkeypatch.delattr(socket, "TCP_NOTSENT_LOWAT", raising=False)
+    with socket.socket() as connection:
+        runpy.run_path(sockets.__file__)["write_as_client_reads"]({"gunicorn.socket": connection})
+        assert connection.getsockopt(socket.IPPROTO_TCP, option) == sockets.MAX_UNSENT_BYTES
