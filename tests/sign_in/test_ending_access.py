@@ -2,9 +2,11 @@
 
 import pytest
 
+from portal.access.actor import load_actor
 from portal.actions.audit import COMMAND_LINE
+from portal.actions.sign_in.factors import replace_recovery_codes
 from portal.actions.sign_in.password_links import end_password, issue_link
-from portal.actions.sign_in.passwords import set_password
+from portal.actions.sign_in.passwords import change_password, set_password, sign_out_elsewhere
 from portal.actions.sign_in.tokens import create_token
 from portal.base.errors import Unauthenticated
 from portal.base.queue.long_polls import wait_for
@@ -125,6 +127,22 @@ def test_a_request_under_way_makes_no_token_after_the_password_has_ended(owner):
     with pytest.raises(Unauthenticated):
         create_token(under_way, under_way.tenant.id, under_way.user, "Late")
     assert not ApiToken.select().exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        sign_out_elsewhere,
+        replace_recovery_codes,
+        lambda actor: change_password(actor, PASSWORD, NEW, None, keep_tokens=True),
+    ],
+)
+def test_a_request_under_way_changes_nothing_after_its_session_has_ended(owner, change):
+    set_password(COMMAND_LINE, owner.user, PASSWORD)
+    under_way = load_actor(owner.user.id)
+    sign_out_elsewhere(load_actor(owner.user.id))
+    with pytest.raises(Unauthenticated):
+        change(under_way)
 
 
 @pytest.mark.parametrize("ending", ["/admin/users/{}/sso-identity", "/admin/sso"])
