@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from redis.client import Pipeline
+
 from portal.base import queue
 from portal.base.settings import settings
 
@@ -47,11 +49,13 @@ class MarkCopies:
         return marks
 
     def write(self, marks: dict[int, float]) -> None:
-        commands = []
+        def save(pipeline: Pipeline) -> None:
+            for slot, at in marks.items():
+                pipeline.setrange(self._key, slot * _TIME.size, _TIME.pack(at))
+
         for slot, at in marks.items():
             self._memory[slot] = max(self._memory[slot], at)
-            commands.append(("SETRANGE", self._key, slot * _TIME.size, _TIME.pack(at)))
-        queue.send("save the claim marks", commands)
+        queue.send("save the claim marks", save)
         with suppress(OSError):
             self._file(max((at, slot) for slot, at in marks.items()))
 
@@ -74,7 +78,7 @@ class MarkCopies:
             self.write(behind)
 
     def _in_redis(self) -> Marks:
-        replies = queue.send("read the claim marks", [("GET", self._key)])
+        replies = queue.send("read the claim marks", lambda redis: redis.get(self._key))
         packed = b"".join(filter(None, replies)).ljust(SLOTS * _TIME.size, b"\0")
         return [at for (at,) in _TIME.iter_unpack(packed)]
 

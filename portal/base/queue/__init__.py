@@ -7,13 +7,14 @@ to send is logged and not raised: it delays work and loses none.
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.client import Pipeline
 from redis.retry import Retry
 from rq import Queue
 from rq.serializers import JSONSerializer
@@ -96,14 +97,12 @@ def enqueue(name: QueueName, function: str, row_id: str) -> None:
     job_id = f"{function.rpartition('.')[2]}-{row_id}"
     job_data = Queue.prepare_data(function, args=[row_id], job_id=job_id)
 
-    def commands() -> Iterator[Sequence[Any]]:
+    def add_job(pipeline: Pipeline) -> None:
         # `enqueue_many` needs no transaction, and RQ's own `ttl` would take three commands.
-        pipeline = client().pipeline(transaction=False)
         [job] = rq_queue(name).enqueue_many([job_data], pipeline=pipeline)
-        yield from (command for command, _ in pipeline.command_stack)
-        yield "EXPIRE", job.key, JOB_TTL
+        pipeline.expire(job.key, JOB_TTL)
 
-    after_commit(lambda: send("enqueue a job", commands()))
+    after_commit(lambda: send("enqueue a job", add_job))
 
 
 def wake(*topics: str) -> None:
@@ -150,19 +149,18 @@ def interrupt(call_id: str) -> None:
 
 def publish(channel: str, message: str) -> None:
     """After the commit, send a message to the `Subscriber` of that channel in every process."""
-    after_commit(lambda: send("publish a notification", [("PUBLISH", channel, message)]))
+    after_commit(lambda: send("publish a notification", lambda to: to.publish(channel, message)))
 
 
-def send(action: str, commands: Iterable[Sequence[Any]]) -> list[Any]:
-    """Send commands in one round trip. If that fails, log `action` and return no replies.
-
-    A call does this four times, so it skips the retry and parsing layers of redis-py's `Pipeline`.
-    """
+def send(action: str, add_commands: Callable[[Pipeline], object]) -> list[Any]:
+    """Send commands in one round trip. If that fails, log `action` and return no replies."""
     global _paused_until
     if time.monotonic() < _paused_until:
         return []
     try:
-        return _exchange(client().connection_pool, list(commands))
+        with client().pipeline(transaction=False) as pipeline:
+            add_commands(pipeline)
+            return pipeline.execute()
     except redis.RedisError as error:
         if isinstance(error, redis.TimeoutError):
             # A Redis that hangs would otherwise cost every request a whole timeout.
@@ -171,24 +169,18 @@ def send(action: str, commands: Iterable[Sequence[Any]]) -> list[Any]:
         return []
 
 
-def _exchange(pool: redis.ConnectionPool, commands: Sequence[Sequence[Any]]) -> list[Any]:
-    connection = pool.get_connection()
-    try:
-        connection.send_packed_command(connection.pack_commands(commands))
-        return [connection.read_response() for _ in commands]
-    except BaseException:
-        connection.disconnect()  # Replies may be left on it.
-        raise
-    finally:
-        pool.release(connection)
-
-
 def report_worker(name: str, alive: bool = True) -> None:
     """The heartbeat of a worker process, which `live_workers` counts."""
     now = time.time()
-    report = ("ZADD", WORKERS_KEY, now, name) if alive else ("ZREM", WORKERS_KEY, name)
-    forget_dead = ("ZREMRANGEBYSCORE", WORKERS_KEY, 0, now - WORKER_TTL)
-    send("send the worker's heartbeat", [report, forget_dead])
+
+    def report(pipeline: Pipeline) -> None:
+        if alive:
+            pipeline.zadd(WORKERS_KEY, {name: now})
+        else:
+            pipeline.zrem(WORKERS_KEY, name)
+        pipeline.zremrangebyscore(WORKERS_KEY, 0, now - WORKER_TTL)
+
+    send("send the worker's heartbeat", report)
 
 
 def live_workers() -> int:
