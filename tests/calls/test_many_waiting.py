@@ -206,7 +206,10 @@ def test_a_batch_ends_as_its_calls_would_one_at_a_time(crowd, worker, monkeypatc
     before = written(together)
     monkeypatch.setattr(waiting_batch, "BATCH_SIZE", 4)
     edit(together)
-    monkeypatch.setattr(waiting_calls, "_changes_to", lambda *_: None)
+    changes_to = waiting_calls._changes_to
+    monkeypatch.setattr(
+        waiting_calls, "_changes_to", lambda call, batch=None: None if batch else changes_to(call)
+    )
     edit(singly)
     assert written(together) == written(singly) != before
 

@@ -12,7 +12,7 @@ from peewee import Case, ValuesList, fn
 from portal.access.actor import Principal
 from portal.actions import audit
 from portal.actions.calls import telemetry
-from portal.actions.calls.transitions import CALL_JOB
+from portal.actions.calls.transitions import CALL_JOB, audit_details
 from portal.actions.notifications import notices
 from portal.base import queue
 from portal.base.database import before_commit, is_postgres, transaction, tuples
@@ -138,9 +138,6 @@ def _add_events(calls: list[Call], before: dict[str, Call], last_seqs: dict[str,
 
 
 def _audit_row(call: Call, by: Principal) -> dict[str, Any]:
-    rule = call.rule or {}
-    details = {"userId": call.user_id, "connection": call.connection_slug, "error": call.error_code}
-    details |= {"rule": rule.get("number"), "tenantWide": rule.get("tenantWide")}
     return {
         "tenant": call.tenant_id,
         "actor": by.label,
@@ -149,5 +146,5 @@ def _audit_row(call: Call, by: Principal) -> dict[str, Any]:
         "target": call.tool_alias,
         "target_id": call.id,
         "outcome": str(outcome_of(call.status, call.error_code)),
-        "details": {key: value for key, value in details.items() if value is not None},
+        "details": audit_details(call),
     }

@@ -91,16 +91,18 @@ def submitting(actor: Actor) -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)
-def _roomy_backlogs(interval: int) -> set[tuple[str, int]]:
-    """The owners and limits of the backlogs found far from full. Each interval starts empty."""
+def _set_for(interval: int) -> set[tuple[str, int]]:
     return set()
+
+
+def _roomy_backlogs() -> set[tuple[str, int]]:
+    """The owners and limits of the backlogs found far from full. Each interval starts empty."""
+    return _set_for(int(time.monotonic() / RECOUNT_SECONDS))
 
 
 def _has_room(owner_id: str, limit: int) -> bool:
     """Whether that is known without counting."""
-    return not limit or (owner_id, limit) in _roomy_backlogs(
-        int(time.monotonic() / RECOUNT_SECONDS)
-    )
+    return not limit or (owner_id, limit) in _roomy_backlogs()
 
 
 def backlog_reads(actor: Actor) -> list[Read]:
@@ -120,7 +122,7 @@ def check_backlog(actor: Actor, status: Status) -> bool:
         message = f"{limit} calls already wait for approval (MCP_PORTAL_USER_PENDING_APPROVALS)."
     if _has_room(owner_id, limit):
         return False
-    roomy = _roomy_backlogs(int(time.monotonic() / RECOUNT_SECONDS))
+    roomy = _roomy_backlogs()  # of the interval in which the count begins
     remaining: int = limit - count.value(
         status=str(status), tenant=actor.tenant.id, user=actor.user.id
     )

@@ -150,27 +150,31 @@ def try_change(call: Call, new: Status, by: Principal = audit.SYSTEM, **fields: 
     return True
 
 
+def audit_details(call: Call) -> dict[str, Any]:
+    """Of the entry for the status that the call has just entered."""
+    rule = call.rule or {}
+    details: dict[str, Any] = {"userId": call.user_id, "connection": call.connection_slug}
+    if call.status == Status.QUEUED:
+        details |= {
+            "allowedBy": call.allowed_by,
+            "allowedById": call.allowed_by_id,
+            "confirmedWith": call.confirmed_with,
+            "edited": True if Call.edited_arguments.text(call) else None,
+        }
+    details |= {
+        "error": call.error_code,
+        "rule": rule.get("number"),
+        "tenantWide": rule.get("tenantWide"),
+    }
+    return {key: value for key, value in details.items() if value is not None}
+
+
 def _record_and_notify(call: Call, old: str | None, by: Principal, webhooks: list[Webhook]) -> None:
     status, tenant_id = call.status, call.tenant_id
     if call.evidence_days:
         evidence.record(call, old)
-    audit.record(
-        tenant_id,
-        by,
-        f"call.{status}",
-        call.tool_alias,
-        call.id,
-        outcome=outcome_of(status, call.error_code),
-        userId=call.user_id,
-        connection=call.connection_slug,
-        allowedBy=call.allowed_by if status == Status.QUEUED else None,
-        allowedById=call.allowed_by_id if status == Status.QUEUED else None,
-        confirmedWith=call.confirmed_with if status == Status.QUEUED else None,
-        edited=True if status == Status.QUEUED and Call.edited_arguments.text(call) else None,
-        error=call.error_code,
-        rule=call.rule and call.rule["number"],
-        tenantWide=call.rule and call.rule.get("tenantWide"),
-    )
+    outcome, details = outcome_of(status, call.error_code), audit_details(call)
+    audit.record(tenant_id, by, f"call.{status}", call.tool_alias, call.id, outcome, **details)
     announce_call(call, webhooks)
     if status == Status.QUEUED:
         queue.enqueue(queue.QueueName.CALLS, CALL_JOB, call.id)

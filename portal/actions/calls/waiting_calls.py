@@ -31,8 +31,8 @@ from portal.models.people import ApiToken
 from portal.models.rechecks import DueRecheck
 
 
-def fail_unsent(call: Call, code: str, message: str, **fields: Any) -> bool:
-    return try_change(call, Status.FAILED, error_code=code, error_message=message, **fields)
+def fail_unsent(call: Call, code: str, message: str) -> None:
+    try_change(call, Status.FAILED, error_code=code, error_message=message)
 
 
 def recheck_call(call: Call) -> Call:
@@ -51,63 +51,55 @@ def _bring_up_to_date(call: Call) -> bool:
     """Apply today's access and rules, in place. False if someone else changed the call first."""
     if _is_overdue(call):
         return try_change(call, Status.EXPIRED)
-    try:
-        owner, target = current_target(call)
-        decision = current_decision(call, owner, target)
-    except PermissionUnknown:
+    if not (changes := _changes_to(call)):
         return True
-    except SendDenied as denial:
-        return fail_unsent(call, denial.code, denial.message)
-    rule, approver_roles = decision.stored, decision.approvers.stored
-    if decision.then == DENY:
-        return fail_unsent(call, DENIED, f"{NOT_SENT} {decision.reason}", rule=rule)
-    if call.status != Status.PENDING_APPROVAL:
-        return True
-    concerns = find_concerns(target, call.arguments, decision, call.conversation_id, call)
-    shown = {"rule": rule, "concerns": concerns}
-    if approver_roles != call.approver_roles:
+    if changes.pop("status", None):
+        return try_change(call, Status.FAILED, **changes)
+    if "approver_roles" in changes:
         try:
             with transaction():
-                change_approvers(call, audit.SYSTEM, approver_roles=approver_roles, **shown)
+                change_approvers(call, audit.SYSTEM, **changes)
         except StatusConflict:
             return False
-    elif (rule, concerns) != (call.rule, call.concerns):
+    else:
         unchanged = (Call.id == call.id) & (Call.updated_at == call.updated_at)
         with transaction():
-            Call.update(shown).where(unchanged).execute()
-        call.rule, call.concerns = rule, concerns
+            Call.update(changes).where(unchanged).execute()
+        call.__data__.update(changes)
     return True
 
 
-def _changes_to(call: Call, batch: WaitingBatch) -> dict[str, Any] | None:
-    """What `_bring_up_to_date` would change. None if that takes statements of the call's own."""
-    if _is_overdue(call):
-        return None
+def _changes_to(call: Call, batch: WaitingBatch | None = None) -> dict[str, Any] | None:
+    """The columns that today's access and rules change. None if `batch` has too little to tell."""
     failed = {"status": str(Status.FAILED)}
     try:
-        owner, target = batch.current_target(call)
-        decision = batch.decision(call, owner, target)
+        owner, target = batch.current_target(call) if batch else current_target(call)
+        decision = (batch.decision if batch else current_decision)(call, owner, target)
     except (PermissionUnknown, InspectionFailed):
         return {}
     except SendDenied as denial:
         return failed | {"error_code": denial.code, "error_message": denial.message}
     if decision is None:
         return None
-    rule, approver_roles = decision.stored, decision.approvers.stored
     if decision.then == DENY:
         message = f"{NOT_SENT} {decision.reason}"
-        return failed | {"error_code": DENIED, "error_message": message, "rule": rule}
+        return failed | {"error_code": DENIED, "error_message": message, "rule": decision.stored}
     if call.status != Status.PENDING_APPROVAL:
         return {}
-    if not batch.has_same_concerns(call, owner, target, bool(decision.approvers)):
+    due: dict[str, Any] = {"approver_roles": decision.approvers.stored, "rule": decision.stored}
+    if batch is None:
+        due["concerns"] = find_concerns(
+            target, call.arguments, decision, call.conversation_id, call
+        )
+    elif not batch.has_same_concerns(call, owner, target, bool(decision.approvers)):
         return None
-    if approver_roles != call.approver_roles:
-        return {"approver_roles": approver_roles, "rule": rule}
-    return {} if rule == call.rule else {"rule": rule}
+    return {name: value for name, value in due.items() if value != getattr(call, name)}
 
 
 def _recheck_batch(tenant_id: str, batch: WaitingBatch) -> None:
-    found = [(call, _changes_to(call, batch)) for call in batch.calls]
+    found = [
+        (call, None if _is_overdue(call) else _changes_to(call, batch)) for call in batch.calls
+    ]
     singly = {call.id for call, changes in found if changes is None}
     if changed := [(call, changes) for call, changes in found if changes]:
         singly |= change_all(tenant_id, changed)
