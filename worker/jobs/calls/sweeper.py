@@ -1,7 +1,9 @@
-"""Ending the calls that time, a dead worker or a restore has left open."""
+"""Timers that end the calls which time, a dead worker or a restore left open, or hold them."""
 
 import time
 
+from portal.access.calls.pauses import outdated_holds
+from portal.actions.calls.pauses import update_holds
 from portal.actions.calls.restore_detection import notice_restore
 from portal.actions.calls.running import HAS_LEASE, end_unless_renewed
 from portal.actions.calls.waiting_calls import (
@@ -61,6 +63,11 @@ def end_overdue_calls() -> None:
     except UNAVAILABLE:
         _leases.start_over()
         raise
+
+
+@every(2)
+def hold_and_release_calls() -> None:
+    update_holds(outdated_holds())
 
 
 @every(2, before_jobs=True)
