@@ -58,10 +58,6 @@ class Explanation:
     has_changed: bool = False
 
     @property
-    def is_obstructed(self) -> bool:
-        return self.obstacle is not None
-
-    @property
     def stopped_by(self) -> Check | None:
         return refusal(self.checks)
 
@@ -86,14 +82,13 @@ def explain(
     chosen = [access_shared(admin, slug)] if slug else all_shared(admin.tenant.id)
     of_person = UserConnection.select().where(UserConnection.user == person.user.id)
     stored = {each.connection_id: each for each in of_person}
-    return [
-        _explain_connection(person, each, stored.get(each.id, UserConnection())) for each in chosen
-    ]
+    return [_explain_connection(person, each, stored.get(each.id)) for each in chosen]
 
 
 def _explain_connection(
-    person: Actor, connection: Connection, user_connection: UserConnection
+    person: Actor, connection: Connection, stored: UserConnection | None
 ) -> Explanation:
+    user_connection = stored or UserConnection()
     user_connection.connection = connection
     spec, checks = connection.spec, list(connection_checks(person, connection, "list"))
     if not (enabled := enabled_check(user_connection)).passed:
@@ -102,9 +97,8 @@ def _explain_connection(
     always_asks = not (spec.exempt_tools or spec.rule_allowed or spec.approval == "never")
     approvers = spec.decision_without_rules.approvers if always_asks else NO_SECOND_PERSON
     obstacle = _obstacle(person, user_connection, approvers, pauses.ALL_TOOLS)
-    return Explanation(
-        connection, None, checks, None, obstacle.reason if obstacle else None, obstacle
-    )
+    note = obstacle.reason if obstacle else None
+    return Explanation(connection, None, checks, None, note, obstacle)
 
 
 def suggested_emails(tenant_id: str, limit: int = 10_000) -> list[str]:
@@ -121,13 +115,16 @@ def _find_tool(person: Actor, slug: str | None, name: str) -> Target:
     if aliased and slug in (None, aliased.connection.slug):
         return aliased
     connection, name = _resolve_shared_tool(person, slug, name)
-    user_connection = (
-        UserConnection.get_or_none(user=person.user.id, connection=connection.id)
-        or UserConnection()
-    )
-    tool = Tool.get_or_none(user_connection=user_connection.id, remote_name=name)
+    stored = UserConnection.get_or_none(user=person.user.id, connection=connection.id)
+    user_connection = stored or UserConnection()
     user_connection.connection = connection
-    return Target(user_connection, tool or _unlisted_tool(connection, user_connection, name))
+    if not (tool := Tool.get_or_none(user_connection=user_connection.id, remote_name=name)):
+        # It is not listed for them yet, so an unsaved row takes its latest known definition.
+        tool = Tool(user_connection=user_connection.id, remote_name=name)
+        if definition_id := latest_definition_ids(connection).get(name):
+            tool.definition_id = definition_id
+            tool.withheld = withheld_reasons(connection).get(definition_id)
+    return Target(user_connection, tool)
 
 
 def _resolve_shared_tool(person: Actor, slug: str | None, name: str) -> tuple[Connection, str]:
@@ -155,25 +152,12 @@ def _unknown_tool_check(connection: Connection, name: str) -> Check | None:
     return Check("exists", False, f"The server has offered nobody a tool of this name.{hint}")
 
 
-def _unlisted_tool(connection: Connection, user_connection: UserConnection, name: str) -> Tool:
-    """An unsaved row for a tool not yet listed for this user, with its latest known definition."""
-    definition_id = latest_definition_ids(connection).get(name)
-    withheld = withheld_reasons(connection).get(definition_id) if definition_id else None
-    return Tool(
-        user_connection=user_connection.id,
-        remote_name=name,
-        definition_id=definition_id,
-        withheld=withheld,
-    )
-
-
 def _explain_tool(person: Actor, target: Target, arguments: JsonObject | None) -> Explanation:
     connection, tool = target.connection, target.tool
     if connection.shared and not target.user_connection.fresh_until:
         # Their list is outdated, so their next call meets what someone else saw last.
-        tool.definition_id = latest_definition_ids(connection).get(
-            tool.remote_name, tool.definition_id
-        )
+        latest = latest_definition_ids(connection)
+        tool.definition_id = latest.get(tool.remote_name, tool.definition_id)
     reauthorization = reauthorize_checks(person, connection, tool.remote_name)
     if not tool.definition_id and (unknown := _unknown_tool_check(connection, tool.remote_name)):
         checks = [*reauthorization, *connection_checks(person, connection, "list"), unknown]
@@ -207,11 +191,8 @@ def _explain_tool(person: Actor, target: Target, arguments: JsonObject | None) -
     kind, reason = _explain_approval(target, decision)
     if decision.then:
         verdict = f"{decision.rule_name} says {decision.then}. {decision.reason}"
-        checks.append(
-            Check(
-                "tenant_rules" if decision.tenant_wide else "rules", decision.then != DENY, verdict
-            )
-        )
+        source = "tenant_rules" if decision.tenant_wide else "rules"
+        checks.append(Check(source, decision.then != DENY, verdict))
     if others := [rule for rule in listing if rule.after or rule.over or rule not in applicable]:
         numbers = ", ".join(f"{'tenant-wide ' * rule.tenant_wide}{rule.number}" for rule in others)
         reason += f" Arguments or earlier results can change that, by these rules: {numbers}."
@@ -289,10 +270,8 @@ def _obstacle(
         reason = "They must first sign in to the server, or save a token for it."
         return Check("sign_in", False, reason)
     if health.status in FAILING:
-        failure = (
-            "Their last call on this connection failed"
-            if health.call_failed
-            else "The connection is failing for them"
-        )
+        failure = "The connection is failing for them"
+        if health.call_failed:
+            failure = "Their last call on this connection failed"
         return Check("server", False, f"{failure} ({health.code}).")
     return None

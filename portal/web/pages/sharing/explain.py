@@ -1,6 +1,6 @@
 """Explaining why a person may or may not use a tool."""
 
-from functools import cached_property
+from functools import partial
 from urllib.parse import urlencode
 
 from flask import render_template, request
@@ -45,6 +45,7 @@ def show(actor: Actor) -> ResponseReturnValue:
     except (Invalid, NotFound) as refused:
         error = refused
     connections = all_shared(actor.tenant.id)
+    person = actor_by_email(actor.tenant.id, email, or_service=True)
     return render_template(
         "sharing/explain.html",
         email=email,
@@ -52,7 +53,7 @@ def show(actor: Actor) -> ResponseReturnValue:
         tool=tool,
         arguments=arguments,
         connections=connections,
-        fixes_for=_Fixes(actor, email).links,
+        fixes_for=partial(_fixes, person, ids_by_name(Audience, actor.tenant.id)),
         emails=suggested_emails(actor.tenant.id),
         tools=[name for c in connections if c.slug == slug for name in latest_definition_ids(c)],
         found=found,
@@ -60,46 +61,29 @@ def show(actor: Actor) -> ResponseReturnValue:
     ), error.status if error else 200
 
 
-class _Fixes:
-    """Links to where each obstacle can be removed. What they need is read once for all of them."""
+def _fixes(
+    person: Actor | None, audience_ids: dict[str, str], connection: Connection, rule: str
+) -> list[tuple[str, str]]:
+    """Labels and paths of the pages that can make a failed check pass. Some need the host."""
+    if rule in _TENANT_PAGES:
+        return [_TENANT_PAGES[rule]]
+    if rule in ("user", "required_roles") and person:
+        label = "Enable the account" if rule == "user" else "Change their roles"
+        section = "service-accounts" if person.user.is_service else "users"
+        return [(label, f"/admin/{section}/{person.user.id}")]
+    if not connection.shared or rule in _BEYOND_ADMINISTRATORS:
+        return []
+    audiences = sorted(connection.spec.audiences)[:_MAX_AUDIENCES] if rule == "audience" else []
+    links = [_audience_link(name, audience_ids.get(name)) for name in audiences]
+    path = f"/admin/connections/{connection.slug}"
+    if rule == "rules":
+        return [("Open the rules", f"{path}/rules")]
+    if connection.source == "admin" and rule not in ("usable", "exists", "server", "changed"):
+        return [*links, ("Edit the connection", f"{path}/edit")]
+    return [*links, ("Open the connection", path)]
 
-    def __init__(self, admin: Actor, email: str) -> None:
-        self._tenant_id, self._email = admin.tenant.id, email
 
-    @cached_property
-    def _person(self) -> Actor | None:
-        return actor_by_email(self._tenant_id, self._email, or_service=True)
-
-    @cached_property
-    def _audience_ids(self) -> dict[str, str]:
-        return ids_by_name(Audience, self._tenant_id)
-
-    def links(self, connection: Connection, rule: str) -> list[tuple[str, str]]:
-        """Labels and paths for a check that failed. Only the host can change some rules."""
-        if rule in _TENANT_PAGES:
-            return [_TENANT_PAGES[rule]]
-        if rule in ("user", "required_roles") and self._person:
-            label = "Enable the account" if rule == "user" else "Change their roles"
-            section = "service-accounts" if self._person.user.is_service else "users"
-            return [(label, f"/admin/{section}/{self._person.user.id}")]
-        if not connection.shared or rule in _BEYOND_ADMINISTRATORS:
-            return []
-        links = self._audience_links(connection) if rule == "audience" else []
-        path = f"/admin/connections/{connection.slug}"
-        if rule == "rules":
-            return [("Open the rules", f"{path}/rules")]
-        if connection.source == "admin" and rule not in ("usable", "exists", "server", "changed"):
-            return [*links, ("Edit the connection", f"{path}/edit")]
-        return [*links, ("Open the connection", path)]
-
-    def _audience_links(self, connection: Connection) -> list[tuple[str, str]]:
-        ids = self._audience_ids
-        return [
-            (f"Edit the audience {name}", f"/admin/audiences/{ids[name]}/edit")
-            if name in ids
-            else (
-                f"Create the audience {name}",
-                f"/admin/audiences/new?{urlencode({'name': name})}",
-            )
-            for name in sorted(connection.spec.audiences)[:_MAX_AUDIENCES]
-        ]
+def _audience_link(name: str, audience_id: str | None) -> tuple[str, str]:
+    if audience_id:
+        return f"Edit the audience {name}", f"/admin/audiences/{audience_id}/edit"
+    return f"Create the audience {name}", f"/admin/audiences/new?{urlencode({'name': name})}"
