@@ -22,19 +22,11 @@ def latest_definition_ids(
     rows = SeenDefinition.select(
         SeenDefinition.remote_name, SeenDefinition.definition_id, SeenDefinition.created_at
     ).where(SeenDefinition.connection == connection.id)
-    seen = [
-        (name, definition_id, first_seen)
-        for name, definition_id, first_seen in tuples(rows)
-        if among is None or definition_id in among
-    ]
+    seen = [(name, key, at) for name, key, at in tuples(rows) if among is None or key in among]
     versions = Counter(name for name, _, _ in seen)
-    ambiguous = [definition_id for name, definition_id, _ in seen if versions[name] > 1]
-    last_listed = _last_listed(connection, ambiguous)
-    oldest_first = sorted(
-        (name, max(first_seen, last_listed.get(definition_id) or 0), definition_id)
-        for name, definition_id, first_seen in seen
-    )
-    return {name: definition_id for name, _, definition_id in oldest_first}
+    listed_at = _last_listed(connection, [key for name, key, _ in seen if versions[name] > 1])
+    oldest_first = sorted((name, max(at, listed_at.get(key) or 0), key) for name, key, at in seen)
+    return {name: key for name, _, key in oldest_first}
 
 
 def offered_names(connection_ids: list[str]) -> defaultdict[str, set[str]]:
@@ -47,37 +39,29 @@ def offered_names(connection_ids: list[str]) -> defaultdict[str, set[str]]:
 
 
 def _last_listed(connection: Connection, ids: list[str]) -> dict[str, float | None]:
-    listings = Tool.select(Tool.definition_id, fn.MAX(UserConnection.listed_at)).join(
-        UserConnection
+    listings = (
+        Tool.select(Tool.definition_id, fn.MAX(UserConnection.listed_at))
+        .join(UserConnection)
+        .where(UserConnection.connection == connection.id)
+        .group_by(Tool.definition_id)
     )
-    on_connection = listings.where(UserConnection.connection == connection.id).group_by(
-        Tool.definition_id
-    )
-    batches = (on_connection.where(Tool.definition_id.in_(batch)) for batch in chunked(ids, 500))
-    return {
-        definition_id: listed_at for batch in batches for definition_id, listed_at in tuples(batch)
-    }
+    batches = (listings.where(Tool.definition_id.in_(batch)) for batch in chunked(ids, 500))
+    return {key: listed_at for batch in batches for key, listed_at in tuples(batch)}
 
 
 def known_tools(
     connection: Connection, among: Collection[str] | None = None
 ) -> dict[str, JsonObject]:
     """Each tool's latest definition by its id, in the order of their names."""
-    latest = latest_definition_ids(connection, among).values()
-    bodies = definitions(latest)
-    return {
-        definition_id: bodies[definition_id] for definition_id in latest if definition_id in bodies
-    }
+    return definitions(latest_definition_ids(connection, among).values())
 
 
 def newest_tools(connection_ids: list[str]) -> dict[str, JsonObject]:
     """The newest definition under each tool name on any of these connections, by its id."""
-    seen = SeenDefinition.select(SeenDefinition.remote_name, SeenDefinition.definition_id).where(
-        SeenDefinition.connection.in_(connection_ids)
-    )
+    seen = SeenDefinition.select(SeenDefinition.remote_name, SeenDefinition.definition_id)
+    seen = seen.where(SeenDefinition.connection.in_(connection_ids))
     newest = dict(tuples(seen.order_by(SeenDefinition.remote_name, SeenDefinition.created_at)))
-    bodies = definitions(newest.values())
-    return {each: bodies[each] for each in newest.values() if each in bodies}
+    return definitions(newest.values())
 
 
 def withheld_reasons(connection: Connection) -> dict[str, str]:

@@ -61,9 +61,8 @@ class SharedSummary:
         return self.connection.source == "admin"
 
     def changed_tools(self) -> list["ChangedTool"]:
-        ids = [seen.definition_id for seen in self.changed]
-        bodies = definitions(ids)
-        return changed_tools(self.connection, {key: bodies[key] for key in ids})
+        offered = definitions(seen.definition_id for seen in self.changed)
+        return changed_tools(self.connection, offered)
 
 
 def find_shared(tenant_id: str, slug: str) -> Connection | None:

@@ -33,12 +33,12 @@ def definition(definition_id: str) -> JsonObject:
 
 
 def definitions(ids: Iterable[str]) -> dict[str, JsonObject]:
-    found = {}
-    for batch in chunked(set(ids), 500):
+    """In the order of `ids`, without any that is not stored."""
+    wanted, found = dict.fromkeys(ids), dict[str, str]()
+    for batch in chunked(wanted, 500):
         rows = ToolDefinition.select(ToolDefinition.id, ToolDefinition.body)
-        for key, body in tuples(rows.where(ToolDefinition.id.in_(batch))):
-            found[key] = jsontext.loads(body)
-    return found
+        found.update(tuples(rows.where(ToolDefinition.id.in_(batch))))
+    return {key: jsontext.loads(found[key]) for key in wanted if key in found}
 
 
 @lru_cache(maxsize=512)

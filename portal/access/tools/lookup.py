@@ -120,10 +120,8 @@ def connection_tools(
 ) -> tuple[list[ListedTool], list[Tool]]:
     """The usable tools and the withheld ones. Tools that are not exposed are in neither list."""
     exposed = _exposed_tools(actor, user_connection) or []
-    usable = _with_definitions(
-        actor, user_connection, [tool for tool in exposed if not tool.withheld]
-    )
-    return usable, [tool for tool in exposed if tool.withheld]
+    withheld = [tool for tool in exposed if tool.withheld]
+    return _usable(actor, user_connection, exposed), withheld
 
 
 def tool_counts(connections: list[UserConnection]) -> dict[str, int]:
@@ -132,23 +130,15 @@ def tool_counts(connections: list[UserConnection]) -> dict[str, int]:
     counts = dict.fromkeys((each.id for each in connections), 0)
     for batch in chunked(specs, 500):
         rows = Tool.select(Tool.user_connection, Tool.remote_name)
-        for user_connection_id, name in tuples(
-            rows.where(Tool.user_connection.in_(batch), Tool.withheld.is_null())
-        ):
-            counts[user_connection_id] += specs[user_connection_id].exposes(name)
+        usable = rows.where(Tool.user_connection.in_(batch), Tool.withheld.is_null())
+        for key, name in tuples(usable):
+            counts[key] += specs[key].exposes(name)
     return counts
 
 
 def selected_connections(actor: Actor, conversation: Conversation) -> list[UserConnection]:
     selection = conversation.selected
     return [each for each in visible_connections(actor) if needs(selection, each.spec)]
-
-
-def conversation_tools(
-    actor: Actor, conversation: Conversation
-) -> tuple[list[ListedTool], list[UserConnection]]:
-    selection = conversation.selected
-    return selected_tools(actor, selected_connections(actor, conversation), selection)
 
 
 def selected_tools(
@@ -162,15 +152,13 @@ def selected_tools(
         if exposed is None:
             unavailable.append(each)
             continue
-        chosen = [t for t in exposed if not t.withheld and selects(selection, each.spec, t.name)]
-        tools += _with_definitions(actor, each, chosen)
+        tools += _usable(actor, each, [t for t in exposed if selects(selection, each.spec, t.name)])
     return tools, unavailable
 
 
-def _with_definitions(
-    actor: Actor, user_connection: UserConnection, tools: list[Tool]
-) -> list[ListedTool]:
-    if not tools:
+def _usable(actor: Actor, user_connection: UserConnection, exposed: list[Tool]) -> list[ListedTool]:
+    """Those that are not withheld, each with its definition and what approves its calls."""
+    if not (tools := [tool for tool in exposed if not tool.withheld]):
         return []
     bodies, spec = definitions(tool.definition_id for tool in tools), user_connection.spec
     accepted = accepted_definitions(user_connection.connection)

@@ -41,18 +41,13 @@ class Collector:
         self._candidates_at = 0.0
 
     def run(self, now: float) -> Iterator[None]:
-        all_definitions = ToolDefinition.select(ToolDefinition.id, ToolDefinition.tenant)
-        tenants = dict(tuples(all_definitions))
-        recently_seen = {
-            key
-            for key, _ in tuples(
-                all_definitions.where(ToolDefinition.seen_at > now - RECHECK_SECONDS)
-            )
-        }
+        stored = ToolDefinition.select(ToolDefinition.id, ToolDefinition.tenant)
+        tenants = dict(tuples(stored))
+        recently_seen = dict(tuples(stored.where(ToolDefinition.seen_at > now - RECHECK_SECONDS)))
         unreferenced = set(tenants).difference(*map(_referenced_ids, CATALOG_COLUMNS))
         confirmed, since = unreferenced & self._candidates, self._candidates_at
         self._candidates, self._candidates_at = unreferenced, now
-        if not confirmed - recently_seen:
+        if not confirmed - recently_seen.keys():
             return
         used_by_calls = _referenced_ids(*CALL_COLUMNS)
         # Include the recently seen ones, so that all are due together and calls are scanned once a

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from portal.access.actor import Actor
 from portal.access.calls.conversations import access_conversation
 from portal.access.tools.definitions import definition
-from portal.access.tools.lookup import access_tool, conversation_tools
+from portal.access.tools.lookup import access_tool, selected_connections, selected_tools
 from portal.actions.calls.submit import submit_call
 from portal.base import jsontext
 from portal.base.errors import PortalError
@@ -18,7 +18,8 @@ from portal.web.pages.routing import Permission, page
 @page("/conversations/<conversation_id>/run", Permission.USER)
 def choose(actor: Actor, conversation_id: str) -> str:
     conversation = access_conversation(actor, conversation_id)
-    tools, unavailable = conversation_tools(actor, conversation)
+    connections = selected_connections(actor, conversation)
+    tools, unavailable = selected_tools(actor, connections, conversation.selected)
     context = {"conversation": conversation, "tools": tools, "unavailable": unavailable}
     return render_template("tools/run_choose.html", **context)
 

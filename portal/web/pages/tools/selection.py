@@ -12,22 +12,19 @@ from portal.actions.calls.conversations import create_conversation, update_conve
 from portal.base.jsontext import JsonObject
 from portal.logic.tools.aliases import group_of
 from portal.logic.tools.selection import ALL, selects_whole
-from portal.models.calls import Conversation
 from portal.models.connections import UserConnection
 from portal.web.forms import redirect_with_success, unless_changed
 from portal.web.pages.routing import Permission, form_of, page
-
-POST = ("POST",)
 
 
 @page("/conversations/<conversation_id>/tools", Permission.USER)
 def choose(actor: Actor, conversation_id: str) -> str:
     conversation = access_conversation(actor, conversation_id)
-    selection = conversation.selected
+    selection, local = conversation.selected, conversation.local_tools
+    connections = visible_connections(actor)
     if request.method == "POST":
-        selection = frozenset(_ticked(actor, conversation))
-    local = conversation.local_tools
-    groups = [_group(actor, each) for each in visible_connections(actor)]
+        selection = frozenset(_ticked(actor, connections, local))
+    groups = [_group(actor, each) for each in connections]
     groups.sort(
         key=lambda group: (not group["tools"], group["user_connection"].spec.name.casefold())
     )
@@ -45,31 +42,22 @@ def choose(actor: Actor, conversation_id: str) -> str:
     )
 
 
-def _ticked(actor: Actor, conversation: Conversation) -> list[str]:
-    ticked = request.form.getlist("selection")
-    implied = _implied_by_group(actor, visible_connections(actor), ticked)
-    if ALL in ticked:
-        implied |= {tool["name"] for tool in conversation.local_tools}
-    return [name for name in ticked if name not in implied]
-
-
 @form_of(choose)
 def save(actor: Actor, conversation_id: str) -> ResponseReturnValue:
-    selection = _ticked(actor, access_conversation(actor, conversation_id))
+    local = access_conversation(actor, conversation_id).local_tools
+    selection = _ticked(actor, visible_connections(actor), local)
     with unless_changed(lambda: access_conversation(actor, conversation_id).selection):
         update_conversation(actor, conversation_id, {"selection": selection})
     path = f"/conversations/{conversation_id}"
     return redirect_with_success("The choice of tools was saved.", path)
 
 
-@page("/tools/connections/<slug>/select", Permission.USER, POST)
+@page("/tools/connections/<slug>/select", Permission.USER, ["POST"])
 def add_to_conversation(actor: Actor, slug: str) -> ResponseReturnValue:
-    user_connection, ticked = access_connection(actor, slug), request.form.getlist("selection")
-    if not ticked:
+    user_connection = access_connection(actor, slug)
+    if not (added := _ticked(actor, [user_connection], [])):
         flash("Tick the tools that the conversation may use.", "error")
         return redirect(url_for("connections.user_connections.show", slug=slug))
-    implied = _implied_by_group(actor, [user_connection], ticked)
-    added = [name for name in ticked if name not in implied]
     if conversation_id := request.form.get("conversation"):
         selection = access_conversation(actor, conversation_id).selection
         conversation = update_conversation(actor, conversation_id, {"selection": selection + added})
@@ -93,14 +81,12 @@ def _group(actor: Actor, user_connection: UserConnection) -> JsonObject:
     }
 
 
-def _implied_by_group(
-    actor: Actor, connections: list[UserConnection], ticked: list[str]
-) -> set[str]:
-    """The tools whose boxes were ticked only because their whole group was."""
+def _ticked(actor: Actor, connections: list[UserConnection], local: list[JsonObject]) -> list[str]:
+    """Without the tools whose boxes were ticked only because their whole group was."""
+    ticked = request.form.getlist("selection")
     names = frozenset(ticked)
-    whole = (each for each in connections if selects_whole(names, each.spec))
-    return {
-        each.tool.name
-        for user_connection in whole
-        for each in connection_tools(actor, user_connection)[0]
-    }
+    implied = {tool["name"] for tool in local if ALL in names}
+    for each in connections:
+        if selects_whole(names, each.spec):
+            implied.update(listed.tool.name for listed in connection_tools(actor, each)[0])
+    return [name for name in ticked if name not in implied]
