@@ -24,11 +24,8 @@ class InlineImages:
     """Collects the images of one message. `stored` has the bytes of a call's images, by id."""
 
     def __init__(self, provider: str, stored: Mapping[str, bytes]) -> None:
-        self._provider, self._stored, self._length = provider, stored, 0
+        self._provider, self.stored, self._length = provider, stored, 0
         self.blocks: list[JsonObject] = []
-
-    def attach_stored(self, url: str) -> str | None:
-        return self.attach(self._stored.get(url.rpartition("/")[2], b""))
 
     def attach(self, data: bytes) -> str | None:
         """Returns what stands for the image in the text, or None if the provider cannot take it."""

@@ -96,48 +96,42 @@ def remarks(call: JsonObject, max_characters: int) -> list[str]:
 
 
 def _status_sentences(call: JsonObject) -> Iterator[str]:
-    status = call["status"]
-    if status == "acknowledged" and (call["error"] or {}).get("code") == FAILED_LATE:
+    status, result, error = call["status"], call["result"], call["error"] or {}
+    if status == "acknowledged" and error.get("code") == FAILED_LATE:
         yield from _late_failure_sentences(call)
-        return
-    if call.get("harmless"):
-        if not call["result"]:
+    elif call.get("harmless"):
+        # With a result, its answer came late, and nobody had to check on it.
+        if not result:
             yield "No answer to this call was recorded, and it was not sent again."
             yield "An administrator lists this tool as harmless, so you may call it again."
-            return
-        status = "completed"  # its answer came late, and nobody had to check on it
-    elif status == "acknowledged" and call["result"]:
-        yield from _late_answer_sentences(call)
-        return
-    if status in ("uncertain", "acknowledged"):
-        yield _MAY_HAVE_HAPPENED
-    if status == "uncertain":
-        yield "A person must check the remote service before calls can go on."
     elif status == "acknowledged":
-        yield _FINDINGS.get(call.get("finding", ""), "A person chose to continue without knowing.")
+        yield from _finding_sentences(call.get("finding", ""), is_answered=bool(result))
         if call.get("note"):
             yield f"Their note: {call['note']}"
+    elif status == "uncertain":
+        yield _MAY_HAVE_HAPPENED
+        yield "A person must check the remote service before calls can go on."
     elif status in _NEVER_SENT:
         yield _NEVER_SENT[status]
-        if reason := call.get("reason") or (call["error"] or {}).get("message"):
+        if reason := call.get("reason") or error.get("message"):
             yield f"Reason: {reason}"
-    elif (call["result"] or {}).get("isError"):
+    if result and result.get("isError"):
         yield "The tool reported an error."
 
 
-def _late_answer_sentences(call: JsonObject) -> Iterator[str]:
+def _finding_sentences(finding: str, is_answered: bool) -> Iterator[str]:
+    if not is_answered:
+        yield _MAY_HAVE_HAPPENED
+        yield _FINDINGS.get(finding, "A person chose to continue without knowing.")
+        return
     yield "The server answered this call late, after a person had checked on it. Do not repeat it."
-    if call.get("finding") == "did_not_happen":
+    if finding == "did_not_happen":
         yield (
             "The person reported that it did not happen, and the server's answer disagrees. "
             "Tell the user: if it was repeated, it may have happened twice."
         )
-    elif call.get("finding") == "happened":
-        yield _FINDINGS["happened"]
-    if call.get("note"):
-        yield f"Their note: {call['note']}"
-    if call["result"].get("isError"):
-        yield "The tool reported an error."
+    elif finding == "happened":
+        yield _FINDINGS[finding]
 
 
 def _late_failure_sentences(call: JsonObject) -> Iterator[str]:
@@ -179,7 +173,7 @@ def _result_text(result: JsonObject | None, images: InlineImages | None) -> str:
 
 def _attach(block: JsonObject, images: InlineImages) -> str | None:
     if block["type"] == "image":
-        return images.attach_stored(block["url"])
+        return images.attach(images.stored.get(block["url"].rpartition("/")[2], b""))
     resource = block.get("resource")
     if block["type"] == "resource" and isinstance(resource, dict) and resource.get("text") is None:
         attached = images.attach(decode_base64(resource.get("blob")))
