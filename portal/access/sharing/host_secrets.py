@@ -18,7 +18,6 @@ from portal.logic.sharing.host_secrets import (
     VALUE_PREFIX,
     Destination,
     destination_of,
-    has_path_traversal,
     may_be_sent_to,
     named_secrets,
     variable_name,
@@ -68,7 +67,8 @@ def look_up_secret(
 
 
 def _from_host(tenant_slug: str, reference: str) -> HostSecret | None:
-    if has_path_traversal(reference):
+    # In a store that is laid out by tenant, `..` would lead to another tenant's secrets.
+    if ".." in reference:
         return None
     if store := hooks().credential_store:
         try:

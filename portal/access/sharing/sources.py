@@ -133,10 +133,8 @@ def check_sources(with_database: bool = True) -> list[Finding]:
             findings.append(Finding(f"{path}: There is no tenant {slug} yet.", False))
         findings += _check(path, "file", tenants.get(slug), read_file(slug))
         if slug in tenants:
-            place = f"The servers hook, for {slug}"
-            findings += _check(
-                place, "code", tenants[slug], parse_hook_result(call_servers_hook(slug))
-            )
+            from_hook = parse_hook_result(call_servers_hook(slug))
+            findings += _check(f"The servers hook, for {slug}", "code", tenants[slug], from_hook)
             findings += (Finding(each, False) for each in _check_stored(slug, tenants[slug]))
     return findings
 
@@ -160,12 +158,9 @@ def _check(
     for document in documents:
         if refused := policy_refusal(document):
             yield Finding(f"{place}: {document['id']}: {refused}", False)
-        saved = tenant_id and Connection.get_or_none(
-            tenant=tenant_id, slug=document["id"], owner=None
-        )
-        spec = spec_of(
-            jsontext.dumps(keep_inactive(document, saved.spec.document if saved else {}))
-        )
+        saved = tenant_id and Connection.shared_in(tenant_id).filter(slug=document["id"]).first()
+        stored = saved.spec.document if saved else {}
+        spec = spec_of(jsontext.dumps(keep_inactive(document, stored)))
         same_server = saved and saved.spec.identity == spec.identity
         offered = offered_names([saved.id])[saved.id] if saved and same_server else set()
         # A tenant's rules are checked once they are stored, against the tools that it knows.

@@ -73,15 +73,12 @@ def save_secret(
     """Add a secret, or replace the one with this reference and destination."""
     _NEW_SECRET.check(given)
     mode = given.get("mode", "host_secret")
-    # Normalize the destination as part of a sample connection, so that it matches real ones
-    # exactly.
-    sample = {"id": "any", "oauthClientId": "any", "endpoint": given["endpoint"]}
-    sample |= {
-        "auth": {"mode": mode if mode in HOST_MODES else "host_secret", "secretReference": "any"}
-    }
+    # As part of a sample connection, the destination is normalized exactly as a real one's is.
+    auth = {"mode": mode if mode in HOST_MODES else "host_secret", "secretReference": "any"}
+    sample = {key: given.get(key) for key in ("endpoint", "oauthIssuer")}
+    sample |= {"id": "any", "oauthClientId": "any", "auth": auth}
     try:
-        with_issuer = sample | {"oauthIssuer": given.get("oauthIssuer")}
-        document = normalize(with_issuer, shared=True, has_authorize_hook=True)
+        document = normalize(sample, shared=True, has_authorize_hook=True)
     except Invalid as error:
         raise invalid(error.details) from None
     if not (value := clean_secret(mode, given["value"], "value")):
@@ -114,10 +111,8 @@ def store_secret(
     with transaction():
         _lock_secrets(tenant_id)
         if known_users is not None:
-            slugs = [
-                c.slug for c in affected_by_new_value(tenant_id, reference, destination, value)
-            ]
-            if others := [slug for slug in slugs if slug not in known_users]:
+            affected = affected_by_new_value(tenant_id, reference, destination, value)
+            if others := [each.slug for each in affected if each.slug not in known_users]:
                 raise SecretInUse(reference, others)
         put_secret(location, value)
         row: StoredSecret = StoredSecret.get_or_none(secret=location.id) or StoredSecret.create(
@@ -136,14 +131,15 @@ def store_secret(
     return use
 
 
-def delete_secret(actor: Actor, secret_id: str) -> None:
+def delete_secret(actor: Actor, secret_id: str) -> list[Connection]:
+    """Returns the connections that used it."""
     with transaction():
         _lock_secrets(actor.tenant.id)
         for use in secret_uses(actor.tenant.id):
             if use.stored and use.stored.id == secret_id:
                 _record_change(actor, use.stored, use.connections, "secret.deleted")
                 Secret.delete().where(Secret.id == use.stored.secret_id).execute()
-                return
+                return use.connections
         raise NotFound("There is no such secret.")
 
 

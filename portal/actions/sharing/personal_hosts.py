@@ -1,12 +1,11 @@
 """Blocking a host for personal connections. Those that exist are kept, and stop working."""
 
-from ipaddress import ip_address
-
 from portal.access.actor import Actor
 from portal.actions import audit
 from portal.actions.people.authorization import admin_transaction
 from portal.base.errors import Invalid
 from portal.logic.json_schemas import invalid_field
+from portal.logic.network import literal_address
 from portal.logic.people.access_checks import canonical_host
 from portal.logic.people.validation import valid_hosts
 from portal.models.people import Tenant
@@ -33,11 +32,7 @@ def set_blocked(actor: Actor, given: str, blocked: bool) -> str:
 def _valid_host(given: str) -> str:
     host = canonical_host(given.strip())
     try:
-        return str(ip_address(host))
-    except ValueError:
-        pass
-    try:
-        return valid_hosts([host])[0]
+        return str(literal_address(host) or valid_hosts([host])[0])
     except Invalid:
         message = "Give a host name alone, such as mcp.example.com or *.example.com."
         raise invalid_field("host", message) from None

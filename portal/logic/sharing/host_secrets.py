@@ -58,11 +58,6 @@ def may_be_sent_to(secret: HostSecret, destination: Destination) -> bool:
     return any(destination == (mode, each, secret.issuer or "") for each in endpoints)
 
 
-def has_path_traversal(reference: str) -> bool:
-    """In a store that is laid out by tenant, `..` would lead to another tenant's secrets."""
-    return ".." in reference
-
-
 def variable_name(prefix: str, tenant_slug: str, reference: str) -> str | None:
     """The environment variable for a tenant's secret, or None if the slug is not valid.
 

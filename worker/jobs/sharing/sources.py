@@ -111,19 +111,17 @@ def poll_hook(slug: str) -> tuple[object, Callable[[], SourceContents]]:
     return result, lambda: sources.parse_hook_result(result)
 
 
-@lru_cache(maxsize=1)
-def _watchers(_: Settings) -> tuple[Watcher, Watcher]:
-    return Watcher("file", poll_file), Watcher("code", poll_hook)
+@lru_cache(maxsize=2)
+def _watcher(source: str, _: Settings) -> Watcher:
+    return Watcher(source, poll_file if source == "file" else poll_hook)
 
 
 @every(0.5, before_jobs=True)
 def sync_files() -> None:
-    file_watcher, _ = _watchers(settings())
-    file_watcher.run_once()
+    _watcher("file", settings()).run_once()
 
 
 # This has its own timer, so that a slow hook does not delay the files.
 @every(2, before_jobs=True)
 def sync_code() -> None:
-    _, hook_watcher = _watchers(settings())
-    hook_watcher.run_once()
+    _watcher("code", settings()).run_once()

@@ -67,9 +67,7 @@ def save(actor: Actor) -> ResponseReturnValue:
 @page(f"{ALL}/<secret_id>/delete", Permission.ADMIN, ["POST"], recent=True)
 def delete(actor: Actor, secret_id: str) -> ResponseReturnValue:
     with confirmed(actor, "Delete this secret?") as effects:
-        for use in secret_uses(actor.tenant.id):
-            if use.stored and use.stored.id == secret_id and use.connections:
-                heading = "Connections that stop working, unless the host supplies the secret"
-                effects[heading] = sorted(each.slug for each in use.connections)
-        host_secrets.delete_secret(actor, secret_id)
+        if users := host_secrets.delete_secret(actor, secret_id):
+            heading = "Connections that stop working, unless the host supplies the secret"
+            effects[heading] = sorted(each.slug for each in users)
     return redirect_with_success("The secret was deleted.", ALL)
