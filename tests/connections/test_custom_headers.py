@@ -172,11 +172,12 @@ def test_the_personal_form_keeps_secret_headers_without_showing_them(owner, remo
     assert (saved["session"], saved["revision"]) == ("conversation", 2)
 
 
-def test_the_shared_form_carries_them_through_its_review(admin):
+@pytest.mark.parametrize("name", ["K", "X-App.Key"])
+def test_the_shared_form_carries_them_through_its_review(admin, name):
     browser, path = admin.browser(), "/admin/connections/_new"
     form = {"id": "crm", "endpoint": "https://crm.example/mcp", "allowedTools": "*"}
     form |= {"forwardIdentity": "on", "elicitation": "on", "harmlessTools": "search\r\n"}
-    form |= {"clientCertificate": "cert", "secretHeaders": f"K: {SECRET}"}
+    form |= {"clientCertificate": "cert", "secretHeaders": f"{name}: {SECRET}"}
     review = browser.submit(path, form).text
     assert SECRET not in review
     form |= {
@@ -186,4 +187,4 @@ def test_the_shared_form_carries_them_through_its_review(admin):
     saved = admin.ok("GET", "/admin/connections/crm")
     keys = ("forwardIdentity", "elicitation", "harmlessTools", "clientCertificate")
     assert [saved[key] for key in keys] == [True, True, ["search"], "cert"]
-    assert saved["secretHeaderNames"] == ["K"]
+    assert saved["secretHeaderNames"] == [name]

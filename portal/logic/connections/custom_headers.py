@@ -7,7 +7,7 @@ from portal.base.jsontext import JsonObject
 
 MAX_HEADERS = 32
 IDENTITY_HEADER = "X-Portal-Identity"
-_NAME = re.compile("[A-Za-z][A-Za-z0-9_.-]{0,63}")
+HEADER_NAME = re.compile("[A-Za-z][A-Za-z0-9_.-]{0,63}")
 _OWN_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9_.+-]* +\S")
 _OWNED_BY_TRANSPORT = re.compile(
     r"(?i)host|connection|keep-alive|cookie|te|trailer|upgrade|expect|user-agent|last-event-id"
@@ -44,7 +44,7 @@ def header_problems(headers: Mapping[str, str], taken: Iterable[str]) -> Iterato
     """No message quotes a value or a malformed name, since either may be a pasted secret."""
     seen = {name.lower() for name in taken}
     for name, value in headers.items():
-        if not _NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             yield "A header's name has up to 64 letters, digits and hyphens, as in X-API-Key."
         elif is_owned_by_transport(name):
             yield f"The portal sets {name} itself."

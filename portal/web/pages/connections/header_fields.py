@@ -1,6 +1,5 @@
 """What the personal and the shared form show and read under "Headers and sessions"."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from portal.base import jsontext
 from portal.base.crypto import keys
 from portal.base.errors import Misconfigured
 from portal.base.jsontext import JsonObject
+from portal.logic.connections.custom_headers import HEADER_NAME
 from portal.logic.connections.document import CODE
 from portal.logic.json_schemas import invalid_field
 from portal.models.connections import Connection
@@ -18,7 +18,6 @@ from portal.web.forms import form_text
 from portal.web.forms.typed_secrets import address_was_refused
 
 COMMON_KEYS = ("headers", "session", "elicitation")
-_HEADER_NAME = re.compile("[A-Za-z][A-Za-z0-9_-]{0,63}")
 _TYPED = ("headers", "secretHeaderReferences", "clientCertificate", "harmlessTools")
 _CHOSEN = ("session", "elicitation", "forwardIdentity")
 
@@ -110,7 +109,7 @@ def _hide_header_values(typed: str) -> tuple[str, dict[str, str]]:
     lines, values = [], dict[str, str]()
     for line in typed.splitlines():
         name, colon, value = (part.strip() for part in line.partition(":"))
-        is_header = colon and _HEADER_NAME.fullmatch(name)
+        is_header = colon and HEADER_NAME.fullmatch(name)
         if is_header:
             values.setdefault(name, value)
         lines.append(f"{name}: " if is_header else "")
