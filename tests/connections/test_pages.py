@@ -39,6 +39,15 @@ def test_settings_keep_a_blank_token_and_what_only_the_api_sets(owner, serve, wo
     assert connection(owner, "wiki")["displayName"] == "Renamed"
 
 
+def test_a_form_that_saved_says_so_when_connecting_is_rate_limited(site, owner):
+    site.configure(discoveries_per_minute=1)
+    browser, form = owner.browser(), {"endpoint": "http://127.0.0.1/mcp"}
+    browser.submit("/tools/add", form | {"displayName": "One"})
+    reply = browser.submit("/tools/add", form | {"displayName": "Two"}, follow_redirects=True)
+    assert reply.request.path == "/tools/connections/two"
+    assert "Saved, but not connected. You may list tools" in reply.text
+
+
 def test_oauth_settings_are_stored_and_shown_again(site, owner):
     form = {"displayName": "Wiki", "endpoint": "http://127.0.0.1/mcp", "mode": "user_oauth"}
     form |= {"oauthClientId": "app", "oauthClientSecret": "hush", "oauthScopes": "read, write"}

@@ -7,7 +7,7 @@ from portal.access.actor import Actor
 from portal.access.connections.lookup import access_personal
 from portal.access.secrets import client_secret_location, has_secret, token_location
 from portal.actions.connections import personal_connections, user_connections
-from portal.base.errors import Forbidden
+from portal.base.errors import Forbidden, RateLimited
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.logic.connections.document import OAUTH_FIELDS, secret_destination
@@ -73,7 +73,7 @@ def _connect(actor: Actor, saved: UserConnection) -> ResponseReturnValue:
     else:
         try:
             user_connections.connect(actor, saved.spec.slug)
-        except Forbidden as error:
+        except (Forbidden, RateLimited) as error:
             flash(f"Saved, but not connected. {error.message}", "error")
     return redirect(url_for("connections.user_connections.show", slug=saved.spec.slug))
 
