@@ -17,7 +17,6 @@ from portal.actions.connections.personal_connections import (
     update_connection,
 )
 from portal.actions.connections.user_connections import IMPORTED_DISABLED, set_status
-from portal.base import jsontext
 from portal.base.database import transaction
 from portal.base.errors import Conflict, Invalid
 from portal.base.jsontext import JsonObject
@@ -26,7 +25,7 @@ from portal.logic.connections.config_import.updates import masked, match_earlier
 from portal.logic.connections.config_parser import read_config
 from portal.logic.connections.custom_headers import MAX_HEADERS, header_problems, names_in_use
 from portal.logic.connections.document import GivenSecrets, normalize, split_secrets
-from portal.logic.connections.spec import spec_of
+from portal.logic.connections.spec import ConnectionSpec
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.connections.url_keys import endpoint_with_keys, without_keys
 from portal.models.connections import Connection, UserConnection
@@ -159,7 +158,7 @@ def _update(
     """A saved secret stays with its endpoint, and the file's go only where the file sends them."""
     earlier, current = connection.imported, connection.spec.document
     body = merged(earlier["document"], current, given) | {"revision": connection.revision}
-    if spec_of(jsontext.dumps(body)).identity != spec_of(jsontext.dumps(given)).identity:
+    if ConnectionSpec(body).identity != ConnectionSpec(given).identity:
         secrets, missing = GivenSecrets(None, None, None), []
         earlier["headers"] = []
     headers = {}

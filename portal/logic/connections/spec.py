@@ -1,8 +1,6 @@
 """A validated connection document, parsed into typed fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import urlsplit
 
 from portal.base import jsontext
@@ -23,44 +21,61 @@ HOST_MODES = ("host_secret", "client_credentials")
 REQUEST_KEYS = ("headers", "secretHeaderReferences", "forwardIdentity", "clientCertificate")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ConnectionSpec:
-    """`document` and `endpoint` hold any key in the URL. Show only `masked_document`."""
+    """Read-only, because `spec_of` shares it between threads.
 
-    document: JsonObject
-    slug: str
-    name: str
-    endpoint: str
-    server: str
-    mode: str
-    #: A hash of the endpoint and authentication settings. A credential is valid for one identity.
-    identity: str
-    allowed_tools: ToolList
-    denied_tools: ToolList
-    exempt_tools: ToolList
-    approval: str
-    approver_roles: frozenset[str]
-    rules: tuple[Rule, ...]
-    #: As `entry_key` gives them.
-    known_destinations: frozenset[str]
-    required_roles: frozenset[str]
-    allowed_users: frozenset[str]
-    audiences: frozenset[str]
-    include_in_all: bool
-    headers: dict[str, str]
-    session_per_conversation: bool
-    #: Whether the server may ask the user questions during a call.
-    elicitation: bool
-    forwards_identity: bool
-    #: The reference of the secret that holds it.
-    client_certificate: str | None
-    #: By header name, the reference of the secret that holds its value.
-    header_references: dict[str, str]
-    harmless_tools: ToolList
-    evidence_days: int | None
-    #: A hash of the other settings that decide what the server lets a call do. When it changes,
-    #: tools and approvals become invalid, but credentials stay.
-    request_settings: str
+    `document` and `endpoint` hold any key in the URL. Show only `masked_document`.
+    """
+
+    def __init__(self, document: JsonObject) -> None:
+        def names(key: str) -> frozenset[str]:
+            return frozenset(document.get(key, ()))
+
+        def granted(key: str) -> ToolList:
+            return ToolList(names(key) - names(INACTIVE))
+
+        self.document = document
+        self.slug: str = document["id"]
+        self.name: str = document["displayName"]
+        self.endpoint: str = document["endpoint"]
+        self.server = _server_of(self.endpoint)
+        self.mode: str = document["auth"]["mode"]
+        oauth_settings = {key: value for key, value in document.items() if key.startswith("oauth")}
+        #: A hash of the endpoint and authentication settings. A credential is valid for only one.
+        self.identity = jsontext.digest([self.endpoint, document["auth"], oauth_settings])
+        #: A hash of the other settings that decide what the server lets a call do. When it changes,
+        #: tools and approvals become invalid, but credentials stay.
+        self.request_settings = jsontext.digest([document.get(key) or None for key in REQUEST_KEYS])
+
+        self.allowed_tools = granted("allowedTools")
+        self.denied_tools = ToolList(names("deniedTools"))
+        self.exempt_tools = granted("toolsWithoutApproval")
+        self.harmless_tools = granted("harmlessTools")
+        self.approval: str = document.get("approval", "always")
+        self.approver_roles = names("approverRoles")
+        self.decision_without_rules = Decision(approvers=Approvers.of([self.approver_roles]))
+        self.rules = parse_rules(active_rules(document))
+        #: The tools that an `allow` rule lists.
+        self.rule_allowed = ToolList(
+            name for rule in self.rules if rule.then == ALLOW for name in rule.tools
+        )
+        self.known_destinations = frozenset(map(entry_key, names("knownDestinations")))
+        self.evidence_days = int(document["evidenceDays"]) if "evidenceDays" in document else None
+
+        self.required_roles = names("requiredRoles")
+        self.allowed_users = names("allowedUsers")
+        self.audiences = names("audiences")
+        self.include_in_all: bool = document.get("includeInAll", False)
+
+        self.headers: dict[str, str] = document.get("headers", {})
+        self.session_per_conversation: bool = document.get("session") == "conversation"
+        #: Whether the server may ask the user questions during a call.
+        self.elicitation: bool = document.get("elicitation", False)
+        self.forwards_identity: bool = document.get("forwardIdentity", False)
+        #: The reference of the secret that holds it.
+        self.client_certificate: str | None = document.get("clientCertificate")
+        #: By header name, the reference of the secret that holds its value.
+        self.header_references: dict[str, str] = document.get("secretHeaderReferences", {})
 
     @property
     def masked_document(self) -> JsonObject:
@@ -80,21 +95,12 @@ class ConnectionSpec:
         """
         return self.exempts_from_approval(remote_name) or self.rule_allowed.covers(remote_name)
 
-    @cached_property
-    def rule_allowed(self) -> ToolList:
-        """The tools that an `allow` rule lists."""
-        return ToolList(name for rule in self.rules if rule.then == ALLOW for name in rule.tools)
-
     def rules_for(self, remote_name: str, tenant_rules: Sequence[Rule] = ()) -> list[Rule]:
         return [rule for rule in (*self.rules, *tenant_rules) if rule.tools.covers(remote_name)]
 
     def with_rules(self, rules: list[JsonObject], **fields: object) -> "ConnectionSpec":
         """An unsaved change. The new values must be valid."""
         return spec_of(jsontext.dumps(self.document | {"rules": rules, **fields}))
-
-    @cached_property
-    def decision_without_rules(self) -> Decision:
-        return Decision(approvers=Approvers.of([self.approver_roles]))
 
     @property
     def all_approver_roles(self) -> frozenset[str]:
@@ -131,41 +137,4 @@ def _server_of(endpoint: str) -> str:
 @cached_by_text
 def spec_of(stored: str) -> ConnectionSpec:
     """Parse the JSON of a document that `document.normalize` returned."""
-    document = jsontext.loads(stored)
-    oauth_settings = {key: value for key, value in document.items() if key.startswith("oauth")}
-
-    def names(key: str) -> frozenset[str]:
-        return frozenset(document.get(key, ()))
-
-    def granted(key: str) -> ToolList:
-        return ToolList(names(key) - names(INACTIVE))
-
-    return ConnectionSpec(
-        document=document,
-        slug=document["id"],
-        name=document["displayName"],
-        endpoint=document["endpoint"],
-        server=_server_of(document["endpoint"]),
-        mode=document["auth"]["mode"],
-        identity=jsontext.digest([document["endpoint"], document["auth"], oauth_settings]),
-        allowed_tools=granted("allowedTools"),
-        denied_tools=ToolList(names("deniedTools")),
-        exempt_tools=granted("toolsWithoutApproval"),
-        approval=document.get("approval", "always"),
-        approver_roles=names("approverRoles"),
-        rules=parse_rules(active_rules(document)),
-        known_destinations=frozenset(map(entry_key, names("knownDestinations"))),
-        required_roles=names("requiredRoles"),
-        allowed_users=names("allowedUsers"),
-        audiences=names("audiences"),
-        include_in_all=document.get("includeInAll", False),
-        headers=document.get("headers", {}),
-        session_per_conversation=document.get("session") == "conversation",
-        elicitation=document.get("elicitation", False),
-        forwards_identity=document.get("forwardIdentity", False),
-        client_certificate=document.get("clientCertificate"),
-        header_references=document.get("secretHeaderReferences", {}),
-        harmless_tools=granted("harmlessTools"),
-        evidence_days=int(document["evidenceDays"]) if "evidenceDays" in document else None,
-        request_settings=jsontext.digest([document.get(key) or None for key in REQUEST_KEYS]),
-    )
+    return ConnectionSpec(jsontext.loads(stored))
