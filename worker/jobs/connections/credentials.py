@@ -5,26 +5,46 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from portal.access.actor import Actor
+from portal.access.connections.oauth_records import record_location
 from portal.access.connections.secret_headers import read_secret_headers
 from portal.access.secrets import read_secret, token_location
 from portal.actions.connections.catalogs import record_needs_sign_in
+from portal.actions.connections.oauth_store import edit_record
+from portal.actions.connections.user_connections import set_status
 from portal.base.crypto import identity_keys
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
 from portal.hooks import HostSecret
 from portal.logic.connections.custom_headers import IDENTITY_HEADER, authorization_value
 from portal.logic.connections.document import pasted_token
+from portal.logic.connections.oauth_record import OAuthRecord
+from portal.logic.connections.states import ConnectionStatus
 from portal.logic.sharing.host_secrets import destination_of, header_destination
 from portal.models.connections import Connection, UserConnection
 from worker.jobs.connections.clients import Credential
 from worker.jobs.connections.host_secrets import NO_HOST_SECRET_MESSAGE, find_secret
 from worker.jobs.connections.host_secrets import NeedsSignIn as NeedsSignIn
 from worker.jobs.connections.host_secrets import SecretUnavailable as SecretUnavailable
-from worker.jobs.connections.oauth_refusals import SIGN_IN_MESSAGE, handle_oauth_refusal
 from worker.jobs.connections.oauth_tokens import ServiceTokens, UserTokens
 from worker.mcp import AuthRefused, FixedAuth
+from worker.oauth.challenge import parse_challenge
+from worker.oauth.errors import excerpt
 
 IDENTITY_SECONDS = 300
+SIGN_IN_MESSAGE = "This connection needs a sign-in. Open the Tools page, and sign in to it there."
+_STEP_UP_MESSAGE = "The server wants more access than was granted. Sign in again on the Tools page."
+_STEP_UP_LIMIT_MESSAGE = (
+    "The server still wants more access after several sign-ins. Ask its operator whether your "
+    "account may do this, then choose Reauthorize under Connection options."
+)
+_REFUSAL_MESSAGES = {
+    "anonymous": "The server wants a sign-in. Choose a token or OAuth under Authentication.",
+    "bearer": "The server refused the token. It may have expired or lack a right: replace it.",
+    "host_secret": "The server refused this connection's secret. Ask an administrator.",
+    "client_credentials": (
+        "The server refused this connection's token. Ask an administrator to check its scopes."
+    ),
+}
 
 
 class StaticCredential(FixedAuth):
@@ -139,22 +159,12 @@ def token_credential(connection: Connection, token: str, revision: str = "") -> 
     return StaticCredential(revision, {"Authorization": authorization_value(token)})
 
 
-_REFUSAL_MESSAGES = {
-    "anonymous": "The server wants a sign-in. Choose a token or OAuth under Authentication.",
-    "bearer": "The server refused the token. It may have expired or lack a right: replace it.",
-    "host_secret": "The server refused this connection's secret. Ask an administrator.",
-    "client_credentials": (
-        "The server refused this connection's token. Ask an administrator to check its scopes."
-    ),
-}
-
-
 def record_refusal(
     actor: Actor, user_connection: UserConnection, refusal: AuthRefused | NeedsSignIn
 ) -> str:
     """Set the status to `needs_sign_in`. Returns the message, which a failed call also shows."""
     if user_connection.spec.mode == "user_oauth":
-        return handle_oauth_refusal(
+        return _handle_oauth_refusal(
             user_connection, refusal if isinstance(refusal, AuthRefused) else None
         )
     message = (
@@ -164,3 +174,40 @@ def record_refusal(
     )
     record_needs_sign_in(user_connection, message)
     return message
+
+
+def _handle_oauth_refusal(user_connection: UserConnection, refusal: AuthRefused | None) -> str:
+    """Ask for a new sign-in, unless one cannot help. Returns the call's message."""
+    with edit_record(record_location(user_connection)) as record:
+        if refusal and (obstacle := record_challenge(user_connection, record, refusal)):
+            return obstacle
+        only_if = None if refusal else UserConnection.status != ConnectionStatus.NEEDS_SIGN_IN
+        # A record without a grant was cleared: the user wants no sign-in.
+        if record.grant and not record.awaits_worker:
+            record.sign_in_wanted = set_status(
+                user_connection, ConnectionStatus.CONNECTING, only_if
+            )
+    is_step_up = refusal and refusal.status == 403
+    return _STEP_UP_MESSAGE if is_step_up else with_reason(record, SIGN_IN_MESSAGE)
+
+
+def with_reason(record: OAuthRecord, message: str) -> str:
+    return f"{record.refusal_reason} {message}" if record.refusal_reason else message
+
+
+def record_challenge(
+    user_connection: UserConnection, record: OAuthRecord, refusal: AuthRefused
+) -> str | None:
+    """Store the challenge for the next sign-in. If no sign-in can help, returns why."""
+    record.challenge = refusal.challenge
+    if refusal.status != 403:
+        return None
+    wanted, document = parse_challenge(refusal.challenge).scopes, user_connection.spec.document
+    if document.get("oauthPinScopes") and (
+        barred := [scope for scope in wanted if scope not in document["oauthScopes"]]
+    ):
+        return (
+            f"The server wants more access ({excerpt(' '.join(barred))}) than this connection may "
+            "ask for. Its scopes are pinned (oauthPinScopes) under Advanced OAuth settings."
+        )
+    return None if record.may_step_up(wanted) else _STEP_UP_LIMIT_MESSAGE

@@ -32,18 +32,18 @@ from portal.logic.connections.oauth_record import (
 from portal.logic.connections.states import ConnectionStatus
 from portal.models.connections import UserConnection
 from worker.jobs.connections.clients import discovery_deadline, outbound
-from worker.jobs.connections.credentials import NeedsSignIn
+from worker.jobs.connections.credentials import (
+    SIGN_IN_MESSAGE,
+    NeedsSignIn,
+    record_challenge,
+    with_reason,
+)
 from worker.jobs.connections.oauth_grants import (
     can_drop_offline_access,
     user_grant,
     with_client_secret,
 )
 from worker.jobs.connections.oauth_lock import RecordUpdate, run_with_lease
-from worker.jobs.connections.oauth_refusals import (
-    SIGN_IN_MESSAGE,
-    record_challenge,
-    with_reason,
-)
 from worker.mcp import AuthRefused
 from worker.net import RemoteError
 from worker.oauth.authorization import authorization_url, code_from_callback
