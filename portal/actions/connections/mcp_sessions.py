@@ -3,10 +3,11 @@
 import time
 from typing import Any
 
-from portal.access.connections.mcp_sessions import find_session, state_location
+from portal.access.secrets import SecretLocation, read_if_decryptable
 from portal.actions.secrets import delete_secret, put_secret, replace_secret
 from portal.base import jsontext
 from portal.base.database import lock, transaction
+from portal.base.database.prepared import Select, param
 from portal.base.jsontext import JsonObject
 from portal.logic.calls.states import Status
 from portal.models.calls import Call, Conversation
@@ -17,6 +18,21 @@ IDLE_SECONDS = 30 * 60
 TOUCH_SECONDS = 60
 RETRY_SECONDS = 30
 _BATCH_SIZE = 200
+_BY_SLOT = Select(McpSession, lambda: McpSession.slot == param("slot"))
+
+
+def find_session(slot: str) -> McpSession | None:
+    return _BY_SLOT.first(slot=slot)
+
+
+def _state_location(row: McpSession) -> SecretLocation:
+    return SecretLocation("mcp_session", row.tenant_id, row.user_id, identity=row.id)
+
+
+def read_state(row: McpSession) -> JsonObject | None:
+    """None if it is gone or cannot be decrypted. Either way, a new session takes its place."""
+    stored = read_if_decryptable(_state_location(row))
+    return dict(jsontext.loads(stored)) if stored else None
 
 
 def _idle_deadline() -> float:
@@ -33,12 +49,12 @@ def add_session(row: McpSession, state: JsonObject) -> bool:
             drop_sessions(McpSession.id == other.id)
         row.end_at = _idle_deadline()
         row.save(force_insert=True)
-        put_secret(state_location(row), jsontext.dumps(state))
+        put_secret(_state_location(row), jsontext.dumps(state))
     return True
 
 
 def save_state(row: McpSession, state: JsonObject) -> None:
-    replace_secret(state_location(row), jsontext.dumps(state))
+    replace_secret(_state_location(row), jsontext.dumps(state))
 
 
 def mark_in_use(row: McpSession) -> bool:
@@ -69,7 +85,7 @@ def drop_sessions(condition: Any) -> None:
 
 def delete_session(row: McpSession) -> None:
     with transaction():
-        delete_secret(state_location(row))
+        delete_secret(_state_location(row))
         McpSession.delete().where(McpSession.id == row.id).execute()
 
 

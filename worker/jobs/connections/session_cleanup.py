@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from portal.access.actor import Actor, load_actor
 from portal.access.connections.lookup import load_user_connection
-from portal.access.connections.mcp_sessions import read_state
-from portal.actions.connections.mcp_sessions import begin_ending, delete_session, due_sessions
+from portal.actions.connections import mcp_sessions
 from portal.base import jsontext
 from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from portal.base.queue import QueueName
+from portal.logic.mcp.messages import Session
 from portal.models.connections import Connection
 from portal.models.mcp_sessions import McpSession
 from worker.jobs.connections.clients import discovery_deadline, new_client
@@ -20,7 +20,7 @@ from worker.jobs.connections.credentials import (
     host_token_credential,
     with_extra_headers,
 )
-from worker.jobs.connections.stored_sessions import session_fingerprint, session_from
+from worker.jobs.connections.stored_sessions import session_fingerprint
 from worker.mcp import Auth, FixedAuth
 from worker.net import RemoteError
 from worker.runtime.registry import job_when_due
@@ -29,29 +29,28 @@ from worker.runtime.tenant_limits import discoveries_by_tenant
 log = logging.getLogger(__name__)
 
 
-@job_when_due(QueueName.DISCOVERY, due_sessions)
+@job_when_due(QueueName.DISCOVERY, mcp_sessions.due_sessions)
 def end_session(session_id: str) -> None:
     """One attempt: a server need not support DELETE, and expires sessions by itself."""
-    if (row := begin_ending(session_id)) is None:
+    if (row := mcp_sessions.begin_ending(session_id)) is None:
         return
     with discoveries_by_tenant.reserve(row.tenant_id) as has_room:
         if not has_room:
             return  # it becomes due again
-        state, actor = read_state(row), load_actor(row.user_id)
+        state, actor = mcp_sessions.read_state(row), load_actor(row.user_id)
         try:
             if state and actor:
                 _send_delete(actor, row, state)
         except (RemoteError, PortalError) as error:
             log.info("A server did not end its session (%s).", error.code)
-        delete_session(row)
+        mcp_sessions.delete_session(row)
 
 
 def _send_delete(actor: Actor, row: McpSession, state: JsonObject) -> None:
     document = jsontext.dumps(state["document"])
     as_opened = Connection(tenant=row.tenant_id, source=state["source"], document=document)
     auth = _current_credential(actor, row) or _stored_credential(actor, as_opened, state)
-    client = new_client(as_opened)
-    client.end_session(session_from(state), auth, discovery_deadline())
+    new_client(as_opened).end_session(Session(**state["session"]), auth, discovery_deadline())
 
 
 def _current_credential(actor: Actor, row: McpSession) -> Auth | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 
-from portal.access.connections.mcp_sessions import find_session, read_state, slot_of
 from portal.actions.connections import mcp_sessions
 from portal.base import jsontext
 from portal.base.database import UNAVAILABLE, release
@@ -59,14 +58,15 @@ class StoredSession:
     ) -> None:
         self._connection, self._user_connection = user_connection.connection, user_connection
         self._conversation_id, self._fingerprint = conversation_id, fingerprint
-        self._slot = slot_of(self._user_connection.id, conversation_id)
+        # A user connection belongs to one user, so no two users have the same slot.
+        self._slot = user_connection.id + (f" {conversation_id}" if conversation_id else "")
         self._loaded: _Loaded | None = None
 
     def load(self) -> Session | None:
-        row = find_session(self._slot)
+        row = mcp_sessions.find_session(self._slot)
         if not (row and row.fingerprint == self._fingerprint and mcp_sessions.mark_in_use(row)):
             return None
-        if (state := read_state(row)) is None:
+        if (state := mcp_sessions.read_state(row)) is None:
             mcp_sessions.delete_session(row)
             return None
         return self._continue(row, state)
@@ -76,8 +76,7 @@ class StoredSession:
         if loaded is None or loaded.row.id != row.id:
             # Reserved here, so that a call needs no database between its claim and its request.
             ids = _RequestIds(row, mcp_sessions.reserve_request_ids(row, REQUEST_ID_BLOCK))
-            session = session_from(state)
-            session.request_ids = ids
+            session = Session(**state["session"], request_ids=ids)
             loaded = self._loaded = _Loaded(row, session, state)
         elif state != loaded.state:
             loaded.session.cookies, loaded.state = state["session"]["cookies"], state
@@ -131,7 +130,3 @@ class StoredSession:
             "document": {key: spec.document[key] for key in _KEPT_KEYS if key in spec.document},
             "headers": {k: v for k, v in auth_headers.items() if k not in left_out},
         }
-
-
-def session_from(state: JsonObject) -> Session:
-    return Session(**state["session"])
