@@ -4,12 +4,11 @@ from flask import request
 
 from portal.access.actor import Actor, Scope
 from portal.access.connections.lookup import access_personal
-from portal.access.connections.views import CONNECTION
 from portal.actions.connections import imports
 from portal.base.jsontext import JsonObject
 from portal.logic.connections.document import FIELDS, SECRET_HEADER_NAMES
 from portal.logic.json_schemas import BOOLEAN, STRING, choice, list_of, record, reply
-from portal.web.api.connections.user_connections import views
+from portal.web.api.connections.user_connections import CONNECTION, views
 from portal.web.api.routing import Section
 
 api = Section("imports", Scope.CONNECTIONS)

@@ -2,7 +2,8 @@
 
 from portal.access.actor import Actor, Scope
 from portal.access.connections.lookup import access_connection, visible_connections
-from portal.access.connections.views import CONNECTION, connection_view
+from portal.access.connections.secret_headers import secret_headers_view
+from portal.access.connections.status import health_of
 from portal.access.tools.lookup import connection_tools, tool_counts
 from portal.access.tools.views import TOOL, tool_view
 from portal.actions.connections import oauth, personal_connections, user_connections
@@ -10,6 +11,7 @@ from portal.actions.connections.discovery_waits import await_connection, await_c
 from portal.base.jsontext import JsonObject
 from portal.logic.connections.document import FIELDS, READ_ONLY, SECRET_HEADER_NAMES, WRITE_ONLY
 from portal.logic.json_schemas import STRING, list_of, record, reply, text
+from portal.logic.tools.aliases import group_of
 from portal.models.connections import UserConnection
 from portal.web.api.routing import WAIT, Section
 
@@ -17,6 +19,9 @@ api = Section("connections", Scope.CONNECTIONS)
 oauth_api = Section("oauth", Scope.CONNECTIONS)
 
 READ = (Scope.CHAT, Scope.CONNECTIONS)
+CONNECTION = reply("Connection", **FIELDS, **READ_ONLY, **SECRET_HEADER_NAMES) | {
+    "required": ["id", "displayName", "endpoint", "auth", "revision", *READ_ONLY]
+}
 CONNECTIONS = reply(connections=list_of(CONNECTION))
 DOCUMENT: JsonObject = record(["endpoint"], **FIELDS, **WRITE_ONLY, **SECRET_HEADER_NAMES) | {
     "title": "ConnectionDocument"
@@ -25,9 +30,26 @@ DOCUMENT["properties"] |= {key: shape | {"readOnly": True} for key, shape in REA
 WITHHELD = reply(remoteName=STRING, reason=STRING)
 
 
+def _connection_view(actor: Actor, user_connection: UserConnection, tool_count: int) -> JsonObject:
+    connection = user_connection.connection
+    document = user_connection.spec.masked_document
+    document.pop("knownDestinations", None)  # Such as all of a company's payees.
+    return document | {
+        **secret_headers_view(connection),
+        "revision": connection.revision,
+        "shared": connection.shared,
+        "source": connection.source,
+        "group": group_of(connection.slug),
+        **health_of(user_connection, actor).view,
+        "toolCount": tool_count,
+        "authorizationUrl": user_connection.sign_in_url,
+        "oauthProviders": user_connection.providers,
+    }
+
+
 def views(actor: Actor, connections: list[UserConnection]) -> list[JsonObject]:
     counts = tool_counts(connections)
-    return [connection_view(actor, each, counts[each.id]) for each in connections]
+    return [_connection_view(actor, each, counts[each.id]) for each in connections]
 
 
 def view(actor: Actor, user_connection: UserConnection) -> JsonObject:
