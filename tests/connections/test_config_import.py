@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from portal.base.errors import Invalid
-from portal.logic.connections.config_import import MAX_SERVERS, read_entries
+from portal.logic.connections.config_import.file import MAX_SERVERS, read_entries
 
 URL = "https://wiki.example/mcp"
 PLAIN = {"id": "wiki", "displayName": "Wiki", "endpoint": URL}
@@ -62,7 +62,7 @@ def test_options_carry_over_or_are_mentioned():
     oauth = {"CLIENT_ID": "app", "CLIENT_SECRET": "${env:S}", "scopes": "read write"}
     options = {"excludeTools": ["drop"], "disabled": True, "trust": True}
     read = entry({"url": URL, "auth": oauth, "headers": {"X-Readonly": "yes"}} | options)
-    assert read.disabled and read.document == PLAIN | {
+    assert read.reasons and read.document == PLAIN | {
         "auth": {"mode": "user_oauth"},
         "oauthClientId": "app",
         "oauthScopes": ["read", "write"],

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from portal.base.errors import Invalid
-from portal.logic.connections.config_import import read_entries
+from portal.logic.connections.config_import.file import read_entries
 from portal.logic.connections.config_parser import read_config
 
 URL = "https://wiki.example/mcp"
@@ -42,7 +42,7 @@ def entry(server):
 )
 def test_a_setting_under_another_key_is_used(keys, expected):
     read = entry({"url": URL} | keys)
-    assert (read.document, read.warnings, read.disabled) == (expected, [], False)
+    assert (read.document, read.warnings, read.reasons) == (expected, [], [])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_the_flags_of_mcp_remote():
     ],
 )
 def test_an_entry_that_is_off_or_cannot_be_limited_is_disabled(keys):
-    assert entry({"url": URL} | keys).disabled
+    assert entry({"url": URL} | keys).reasons
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_entry_that_is_off_or_cannot_be_limited_is_disabled(keys):
 )
 def test_a_list_elsewhere_in_the_file_switches_a_server_off(keys):
     entries, warnings = read_entries({"mcpServers": {"a": {"url": URL}, "b": {"url": URL}}} | keys)
-    assert ([each.disabled for each in entries], warnings) == ([True, False], [])
+    assert ([bool(each.reasons) for each in entries], warnings) == ([True, False], [])
 
 
 def test_every_key_that_is_not_understood_is_named_without_its_value():
@@ -188,7 +188,7 @@ added = 2026-01-01\r
 def test_the_config_toml_of_codex():
     (wiki, files), (warning,) = read_entries(read_config(CODEX.encode()))
     assert wiki.document == TOKEN | {"allowedTools": ["read", "drop"], "deniedTools": ["drop"]}
-    assert (wiki.disabled, wiki.warnings) == (True, [])
+    assert (bool(wiki.reasons), wiki.warnings) == (True, [])
     assert "stdio" in files.skipped and "model" in warning
 
 
@@ -217,5 +217,5 @@ def test_broken_toml_is_explained(text, message):
 )
 def test_a_yaml_file_keeps_its_off_switch(text):
     (wiki,), warnings = read_entries(read_config(text.encode()))
-    assert (wiki.name, wiki.document["endpoint"], wiki.disabled) == ("wiki", URL, True)
+    assert (wiki.name, wiki.document["endpoint"], bool(wiki.reasons)) == ("wiki", URL, True)
     assert warnings == []

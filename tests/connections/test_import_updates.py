@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from portal.logic.connections.config_import import read_entries
+from portal.logic.connections.config_import.file import read_entries
 from portal.models.connections import Connection, Secret
 from tests.support.people import audited
 

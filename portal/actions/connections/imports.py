@@ -20,7 +20,8 @@ from portal.actions.connections.user_connections import IMPORTED_DISABLED, set_s
 from portal.base.database import transaction
 from portal.base.errors import Conflict, Invalid
 from portal.base.jsontext import JsonObject
-from portal.logic.connections.config_import import Entry, read_entries
+from portal.logic.connections.config_import.entry import Entry
+from portal.logic.connections.config_import.file import read_entries
 from portal.logic.connections.config_import.updates import masked, match_earlier, merged
 from portal.logic.connections.config_parser import read_config
 from portal.logic.connections.custom_headers import MAX_HEADERS, header_problems, names_in_use

@@ -34,13 +34,5 @@ def client_metadata(public_url: str) -> JsonObject:
     }
 
 
-def metadata_document(public_url: str, client_id: str) -> JsonObject:
-    return {
-        "client_id": client_id,
-        **client_metadata(public_url),
-        "token_endpoint_auth_method": "none",
-    }
-
-
 def _is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in _LOOPBACK_HOSTS

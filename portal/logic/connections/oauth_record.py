@@ -122,12 +122,8 @@ class OAuthRecord:
     def awaits_worker(self) -> bool:
         return self.sign_in_wanted or self.has_callback
 
-    @property
-    def scopes(self) -> tuple[str, ...]:
-        return self.grant.scopes if self.grant else ()
-
     def may_step_up(self, wanted: tuple[str, ...]) -> bool:
-        nothing_new = set(wanted) <= set(self.scopes)
+        nothing_new = set(wanted) <= set(self.grant.scopes if self.grant else ())
         return self.step_ups < (MAX_STEP_UPS_WITHOUT_A_NEW_SCOPE if nothing_new else MAX_STEP_UPS)
 
 

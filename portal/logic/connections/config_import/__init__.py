@@ -5,8 +5,3 @@ An import never silently widens access: a key that nothing here reads is named i
 A `${...}` placeholder is never filled in from the environment, which holds the host's secrets, not
 the user's.
 """
-
-from portal.logic.connections.config_import.entry import Entry
-from portal.logic.connections.config_import.file import MAX_SERVERS, read_entries
-
-__all__ = ["MAX_SERVERS", "Entry", "read_entries"]

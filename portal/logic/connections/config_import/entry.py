@@ -31,10 +31,6 @@ class Entry:
     missing_headers: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    @property
-    def disabled(self) -> bool:
-        return bool(self.reasons)
-
     def disable(self, because: str) -> None:
         self.reasons.append(because)
         self.warnings.append(f"It is disabled, because {because}")

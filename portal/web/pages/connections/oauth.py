@@ -11,19 +11,14 @@ from portal.actions.connections.oauth import accept_callback
 from portal.base.crypto.identity_keys import public_key_set
 from portal.base.errors import NotFound
 from portal.base.settings import settings
-from portal.logic.connections.oauth_client_metadata import (
-    CALLBACK_PATH,
-    METADATA_PATH,
-    metadata_document,
-    metadata_url,
-)
+from portal.logic.connections import oauth_client_metadata as metadata
 from portal.web.api.routing import json_reply
 from portal.web.pages.routing import Permission, page
 
 WAIT_SECONDS = 3
 
 
-@page(CALLBACK_PATH, Permission.USER)
+@page(metadata.CALLBACK_PATH, Permission.USER)
 def callback(actor: Actor) -> Response:
     user_connection = accept_callback(actor, request.args)
     # Takes the code out of the address bar, and makes reloading harmless.
@@ -41,12 +36,13 @@ def outcome(actor: Actor, slug: str) -> str:
     )
 
 
-@page(METADATA_PATH, Permission.PUBLIC)
+@page(metadata.METADATA_PATH, Permission.PUBLIC)
 def client_metadata() -> Response:
-    client_id = metadata_url(settings().base_url, settings().client_metadata_url)
+    client_id = metadata.metadata_url(settings().base_url, settings().client_metadata_url)
     if client_id is None:
         raise NotFound("No client metadata is published. See MCP_PORTAL_CLIENT_METADATA_URL.")
-    response = json_reply(metadata_document(settings().base_url, client_id))
+    fields = metadata.client_metadata(settings().base_url)
+    response = json_reply({"client_id": client_id, **fields, "token_endpoint_auth_method": "none"})
     response.headers["Cache-Control"] = "public, max-age=3600"
     return response
 

@@ -53,16 +53,14 @@ def update(actor: Actor, slug: str) -> ResponseReturnValue:
     return _connect(actor, saved)
 
 
-def _typed_secret(actor: Actor, old: UserConnection | None) -> TypedSecret:
-    document = _posted_document(old.spec.masked_document if old else {})
+def _typed_secret(actor: Actor, document: JsonObject) -> TypedSecret:
     field = _SECRET_FIELDS.get(document["auth"]["mode"], "")
     return TypedSecret(actor, field, secret_destination(document))
 
 
 def _checked_document(actor: Actor, old: UserConnection | None) -> JsonObject:
-    document = _posted_document(old.spec.masked_document if old else {})
-    document |= posted_fields(actor, shared=False)
-    secret = _typed_secret(actor, old)
+    document = _posted_document(old) | posted_fields(actor, shared=False)
+    secret = _typed_secret(actor, document)
     secret.check()
     return document | ({secret.field: secret.value} if secret.field else {})
 
@@ -78,9 +76,9 @@ def _connect(actor: Actor, saved: UserConnection) -> ResponseReturnValue:
     return redirect(url_for("connections.user_connections.show", slug=saved.spec.slug))
 
 
-def _posted_document(stored: JsonObject) -> JsonObject:
+def _posted_document(old: UserConnection | None) -> JsonObject:
     """Merge the form into the stored document, which keeps the keys that only the API sets."""
-    form = request.form
+    form, stored = request.form, old.spec.masked_document if old else {}
     mode = form.get("mode", "anonymous")
     document = {
         key: value for key, value in stored.items() if key not in (*OAUTH_FIELDS, *COMMON_KEYS)
@@ -130,7 +128,7 @@ def _render_form(actor: Actor, user_connection: UserConnection | None, values: J
         user_connection=user_connection,
         form=request.form if is_refused else values,
         saved=_saved_secrets(user_connection),
-        secret=_typed_secret(actor, user_connection) if is_refused else None,
+        secret=_typed_secret(actor, _posted_document(user_connection)) if is_refused else None,
         shown=shown_fields(actor, user_connection.connection if user_connection else None),
         callback_url=callback_url(settings().base_url),
     )

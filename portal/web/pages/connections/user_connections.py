@@ -107,13 +107,7 @@ def _apply_option(actor: Actor, slug: str, option: str | None) -> None:
 
 
 def _card(actor: Actor, user_connection: UserConnection, tool_count: int) -> JsonObject:
-    health = health_of(user_connection, actor)
-    state = {
-        "status": health.status,
-        "problem": health.message,
-        "call_failed": health.call_failed,
-        "refused": health.code == "server_refused",
-        "blocked": health.blocked,
+    state = vars(health_of(user_connection, actor)) | {
         "secret_headers": bool(user_connection.connection.secret_header_names),
         "sign_in_url": user_connection.sign_in_url,
         "providers": user_connection.providers,
