@@ -33,20 +33,6 @@ def run_with_lease(
     work: Callable[[OAuthRecord], RecordUpdate],
 ) -> OAuthRecord:
     """Run `work` under the lease, unless `needed` becomes false first. Returns the new record."""
-    record, acquired = _acquire(location, needed)
-    if not acquired:
-        return record
-    try:
-        change = work(record)
-    except Exception:
-        _save_and_unlock(location, record.locked_until, lambda _: None)
-        raise
-    return _save_and_unlock(location, record.locked_until, change)
-
-
-def _acquire(
-    location: SecretLocation, needed: Callable[[OAuthRecord], bool]
-) -> tuple[OAuthRecord, bool]:
     lease_seconds = settings().discovery_timeout + GRACE_SECONDS
     # Long enough for the lease of a dead worker to expire, plus one more token request.
     deadline = Deadline(2 * lease_seconds)
@@ -56,12 +42,19 @@ def _acquire(
             released.clear()
             with edit_record(location) as record:
                 if not needed(record):
-                    return record, False
+                    return record
                 if is_due(record.locked_until, lease_seconds):
                     record.locked_until = time.time() + lease_seconds
-                    return record, True
+                    break
             waits.wait(released, POLL_SECONDS)
-    raise RemoteError("timeout", "Renewing the sign-in took too long. Try again.")
+        else:
+            raise RemoteError("timeout", "Renewing the sign-in took too long. Try again.")
+    try:
+        change = work(record)
+    except Exception:
+        _save_and_unlock(location, record.locked_until, lambda _: None)
+        raise
+    return _save_and_unlock(location, record.locked_until, change)
 
 
 def _save_and_unlock(
