@@ -226,7 +226,7 @@ def test_set_cookie_lines(line, expected):
 
 def test_a_stateless_server_costs_no_look_up(owner, serve, worker, monkeypatch):
     chat = owner.chat(owner.connect(serve(version=MODERN).url))
-    monkeypatch.delattr(stored_sessions, "find_session")
+    monkeypatch.delattr(mcp_sessions, "find_session")
     assert chat.run()["status"] == "completed"
 
 
