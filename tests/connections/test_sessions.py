@@ -18,7 +18,7 @@ from tests.support.programs import eventually
 from tests.support.remote import LEGACY, MODERN
 from worker.jobs.calls.sender import SESSION_REPLACED
 from worker.jobs.connections import clients, stored_sessions
-from worker.jobs.connections.credentials import StaticCredential
+from worker.jobs.connections.credentials import Credential
 from worker.mcp.cookies import updated_cookies
 from worker.net import Deadline
 
@@ -92,11 +92,11 @@ def test_two_workers_that_open_at_once_end_up_on_one_session(owner, serve):
     owner.ok("POST", "/connections", {"id": "one", "endpoint": remote.url})
     user_connection, workers = access_connection(owner.actor, "one"), []
     for _ in range(2):
-        workers.append(clients.client_for(user_connection, StaticCredential()))
+        workers.append(clients.client_for(user_connection, ""))
         other_worker()
 
     def open_session(client):
-        client.open(StaticCredential(), Deadline(30))
+        client.open(Credential(), Deadline(30))
         release()
         return client.session_id
 

@@ -19,8 +19,9 @@ from portal.logic.approvals.standing_approvals import MAX_UNATTENDED_LIST_AGE
 from portal.logic.connections.states import FAILING, ConnectionStatus
 from portal.models.calls import Call
 from portal.models.connections import UserConnection
-from worker.jobs.connections.clients import Credential, client_for, discovery_deadline
+from worker.jobs.connections.clients import client_for, discovery_deadline
 from worker.jobs.connections.credentials import (
+    Credential,
     NeedsSignIn,
     SecretUnavailable,
     credential_for,
@@ -66,7 +67,9 @@ def prepare(call: Call, permit: Permit) -> PreparedCall:
             permit = _authorize_after_listing(call, permit)
         check_arguments(call.definition_id, arguments)
         credential = credential_for(permit.owner, permit.target.user_connection)
-        client = client_for(permit.target.user_connection, credential, call.conversation_id)
+        client = client_for(
+            permit.target.user_connection, credential.revision, call.conversation_id
+        )
         if not client.is_open:
             waited = True
             client.open(credential, discovery_deadline())

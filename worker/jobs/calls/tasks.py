@@ -74,7 +74,7 @@ def _poll(
     owner, target = permit.owner, permit.target
     try:
         credential = credential_for(owner, target.user_connection)
-        client = client_for(target.user_connection, credential, call.conversation_id)
+        client = client_for(target.user_connection, credential.revision, call.conversation_id)
         result = client.poll_task(pending, answers, credential, call_deadline(target), control)
     except ToolError as error:
         return error
@@ -122,5 +122,5 @@ def _cancel(parked: ParkedCall, pending: Pending) -> None:
         return
     if owner := load_actor(user_connection.user_id):
         credential = credential_for(owner, user_connection)
-        client = client_for(user_connection, credential, parked.conversation_id)
+        client = client_for(user_connection, credential.revision, parked.conversation_id)
         client.cancel_task(pending, credential, discovery_deadline())

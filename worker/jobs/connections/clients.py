@@ -4,7 +4,6 @@ import threading
 from collections import OrderedDict
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
 
 from portal.access.connections.lookup import network_policy
 from portal.base.settings import Settings, settings
@@ -22,12 +21,6 @@ from worker.runtime.resources import JobResources
 MAX_CLIENTS = 10_000
 _clients: OrderedDict[tuple[str, str | None], tuple[object, McpClient]] = OrderedDict()
 _lock = threading.Lock()
-
-
-class Credential(Auth, Protocol):
-    @property
-    def revision(self) -> str:
-        """Changes with the credential. An MCP session is reused only for the same revision."""
 
 
 def outbound() -> Outbound:
@@ -64,7 +57,7 @@ def _build_client(
 
 
 def client_for(
-    user_connection: UserConnection, credential: Credential, conversation_id: str | None = None
+    user_connection: UserConnection, credential_revision: str, conversation_id: str | None = None
 ) -> McpClient:
     """Return a cached client (LRU) that continues the stored session. Users never share one."""
     connection = user_connection.connection
@@ -75,14 +68,14 @@ def client_for(
     built_for = (
         connection.generation,
         connection.spec.elicitation,
-        credential.revision,
+        credential_revision,
         certificate,
         id(settings()),
     )
     with _lock:
         cached_for, client = _clients.get(key, (None, None))
         if client is None or cached_for != built_for:
-            fingerprint = session_fingerprint(user_connection, credential.revision)
+            fingerprint = session_fingerprint(user_connection, credential_revision)
             store = StoredSession(user_connection, conversation_id, fingerprint)
             client = _build_client(connection, certificate, user_connection.protocol_version, store)
             _clients[key] = (built_for, client)

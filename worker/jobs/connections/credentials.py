@@ -21,12 +21,11 @@ from portal.logic.connections.oauth_record import OAuthRecord
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.sharing.host_secrets import destination_of, header_destination
 from portal.models.connections import Connection, UserConnection
-from worker.jobs.connections.clients import Credential
 from worker.jobs.connections.host_secrets import NO_HOST_SECRET_MESSAGE, find_secret
 from worker.jobs.connections.host_secrets import NeedsSignIn as NeedsSignIn
 from worker.jobs.connections.host_secrets import SecretUnavailable as SecretUnavailable
-from worker.jobs.connections.oauth_tokens import ServiceTokens, UserTokens
-from worker.mcp import AuthRefused, FixedAuth
+from worker.jobs.connections.oauth_tokens import RenewableTokens, ServiceTokens, UserTokens
+from worker.mcp import AuthRefused
 from worker.oauth.challenge import parse_challenge
 from worker.oauth.errors import excerpt
 
@@ -47,27 +46,25 @@ _REFUSAL_MESSAGES = {
 }
 
 
-class StaticCredential(FixedAuth):
-    def __init__(self, revision: str = "", headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(headers)
-        self.revision = revision
+@dataclass(frozen=True, repr=False)
+class Credential:
+    """All that authenticates a user's requests. Without arguments, it is anonymous."""
 
-
-@dataclass(frozen=True)
-class _WithExtraHeaders:
-    """A credential, with the connection's secret headers and the user's signed identity."""
-
-    credential: Credential
-    extra_revision: str
-    extra_headers: Mapping[str, str] = field(repr=False)
-    identity: JsonObject | None
+    fixed_headers: Mapping[str, str] = field(default_factory=dict)
+    fixed_revision: str = ""
+    oauth: RenewableTokens | None = None
+    #: The claims about the user, which are signed anew for each request.
+    identity: JsonObject | None = None
 
     @property
     def revision(self) -> str:
-        return self.credential.revision + self.extra_revision
+        """Changes with the credential. An MCP session is reused only for the same revision."""
+        return (self.oauth.revision if self.oauth else "") + self.fixed_revision
 
     def headers(self) -> Mapping[str, str]:
-        headers = {**self.extra_headers, **self.credential.headers()}
+        headers = dict(self.fixed_headers)
+        if self.oauth and self.oauth.tokens:
+            headers["Authorization"] = f"Bearer {self.oauth.tokens.access}"
         if self.identity:
             now = int(time.time())
             times = {"iat": now, "exp": now + IDENTITY_SECONDS}
@@ -75,7 +72,7 @@ class _WithExtraHeaders:
         return headers
 
     def renew(self, refusal: AuthRefused) -> bool:
-        return self.credential.renew(refusal)
+        return self.oauth is not None and self.oauth.renew(refusal)
 
 
 def credential_for(actor: Actor, user_connection: UserConnection) -> Credential:
@@ -89,7 +86,7 @@ def main_credential(actor: Actor, user_connection: UserConnection) -> Credential
     connection = user_connection.connection
     match user_connection.spec.mode:
         case "anonymous":
-            return StaticCredential()
+            return Credential()
         case "bearer":
             stored = read_secret(token_location(user_connection))
             if stored is None:
@@ -98,10 +95,10 @@ def main_credential(actor: Actor, user_connection: UserConnection) -> Credential
         case "host_secret":
             return host_token_credential(actor, connection)
         case "client_credentials":
-            return ServiceTokens(user_connection, _host_secret(actor, connection))
+            return Credential(oauth=ServiceTokens(user_connection, _host_secret(actor, connection)))
     if (user_tokens := UserTokens(user_connection)).tokens is None:
         raise NeedsSignIn(SIGN_IN_MESSAGE)
-    return user_tokens
+    return Credential(oauth=user_tokens)
 
 
 def with_extra_headers(
@@ -121,10 +118,9 @@ def with_extra_headers(
         headers[name] = secret.value.strip()
         revision += secret.revision
     forwards = spec.forwards_identity and connection.shared
-    if not (headers or forwards):
-        return credential
     identity = _identity_claims(actor, spec.endpoint) if forwards else None
-    return _WithExtraHeaders(credential, revision, headers, identity)
+    headers.update(credential.fixed_headers)
+    return Credential(headers, credential.fixed_revision + revision, credential.oauth, identity)
 
 
 def _identity_claims(actor: Actor, endpoint: str) -> JsonObject:
@@ -138,7 +134,7 @@ def _identity_claims(actor: Actor, endpoint: str) -> JsonObject:
     }
 
 
-def host_token_credential(actor: Actor, connection: Connection) -> StaticCredential:
+def host_token_credential(actor: Actor, connection: Connection) -> Credential:
     secret = _host_secret(actor, connection)
     if not (value := pasted_token(secret.value, "secretReference")):
         raise NeedsSignIn(NO_HOST_SECRET_MESSAGE)
@@ -153,10 +149,10 @@ def _host_secret(actor: Actor, connection: Connection) -> HostSecret:
     raise NeedsSignIn(NO_HOST_SECRET_MESSAGE)
 
 
-def token_credential(connection: Connection, token: str, revision: str = "") -> StaticCredential:
+def token_credential(connection: Connection, token: str, revision: str = "") -> Credential:
     if header := connection.spec.document["auth"].get("header"):
-        return StaticCredential(revision, {header: token})
-    return StaticCredential(revision, {"Authorization": authorization_value(token)})
+        return Credential({header: token}, revision)
+    return Credential({"Authorization": authorization_value(token)}, revision)
 
 
 def record_refusal(

@@ -116,7 +116,7 @@ def refresh_catalog(actor: Actor, user_connection: UserConnection) -> bool:
     """List and store the tools. Returns False if a change of status made them outdated."""
     deadline = discovery_deadline()
     credential = credential_for(actor, user_connection)
-    client = client_for(user_connection, credential)
+    client = client_for(user_connection, credential.revision)
     was_open, connecting = client.is_open, user_connection.status == ConnectionStatus.CONNECTING
     with resources_for(actor.tenant.id, actor.user.id) as resources:
         tools, lifetime = list_tools(client, credential, deadline, resources)

@@ -3,7 +3,6 @@
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from contextlib import suppress
 
 from portal.access.connections.oauth_records import read_record, record_location
@@ -26,8 +25,8 @@ from worker.oauth.tokens import ClientRefused, TokenRefused
 log = logging.getLogger(__name__)
 
 
-class _RenewableTokens(ABC):
-    """The credential of one call or discovery. `tokens` is None if the user must sign in."""
+class RenewableTokens(ABC):
+    """The tokens of one call or discovery. `tokens` is None if the user must sign in."""
 
     def __init__(self, user_connection: UserConnection) -> None:
         self._user_connection = user_connection
@@ -35,9 +34,6 @@ class _RenewableTokens(ABC):
         self._created_at = time.time()
         self._has_new_token = False
         self._load(read_record(self._location))
-
-    def headers(self) -> Mapping[str, str]:
-        return {"Authorization": f"Bearer {self.tokens.access}"} if self.tokens else {}
 
     def renew(self, refusal: AuthRefused) -> bool:
         if self._has_new_token:
@@ -97,7 +93,7 @@ def _record_failure(record: OAuthRecord, snapshot: OAuthRecord, failure: Failure
         record.failure = failure
 
 
-class UserTokens(_RenewableTokens):
+class UserTokens(RenewableTokens):
     def __init__(self, user_connection: UserConnection) -> None:
         super().__init__(user_connection)
         if self.tokens and self.tokens.refresh and self.tokens.needs_refresh(time.time()):
@@ -133,7 +129,7 @@ class UserTokens(_RenewableTokens):
         return token_endpoint.refresh(http, grant, snapshot.tokens.refresh, snapshot.tokens.scopes)
 
 
-class ServiceTokens(_RenewableTokens):
+class ServiceTokens(RenewableTokens):
     """The client-credentials grant: one token for everyone who may use the connection."""
 
     def __init__(self, user_connection: UserConnection, secret: HostSecret) -> None:

@@ -15,7 +15,7 @@ from portal.models.connections import Connection
 from portal.models.mcp_sessions import McpSession
 from worker.jobs.connections.clients import discovery_deadline, new_client
 from worker.jobs.connections.credentials import (
-    StaticCredential,
+    Credential,
     credential_for,
     host_token_credential,
     with_extra_headers,
@@ -66,5 +66,5 @@ def _current_credential(actor: Actor, row: McpSession) -> Auth | None:
 
 def _stored_credential(actor: Actor, connection: Connection, state: JsonObject) -> Auth:
     is_hosts = connection.spec.mode == "host_secret"
-    token = host_token_credential(actor, connection) if is_hosts else StaticCredential()
+    token = host_token_credential(actor, connection) if is_hosts else Credential()
     return FixedAuth({**state["headers"], **with_extra_headers(token, actor, connection).headers()})

@@ -17,15 +17,14 @@ from portal.logic.connections.spec import HOST_MODES
 from portal.models.connections import Connection, UserConnection
 from portal.models.sharing import Discovery
 from worker.jobs.connections.clients import (
-    Credential,
     discovery_deadline,
     list_tools,
     new_client,
     outbound,
 )
 from worker.jobs.connections.credentials import (
+    Credential,
     NeedsSignIn,
-    StaticCredential,
     main_credential,
     token_credential,
     with_extra_headers,
@@ -105,7 +104,7 @@ def _credential(
 ) -> Credential:
     spec, entered = unsaved.spec, read_secret(secret_location(discovery))
     if spec.mode == "anonymous":
-        return StaticCredential()
+        return Credential()
     if not entered and spec.mode not in HOST_MODES:
         return _own_credential(actor, unsaved)
     secret = entered or resolve_host_secret(actor.tenant, unsaved)
