@@ -15,9 +15,11 @@ from peewee import (
 )
 
 from portal.base import jsontext
+from portal.base.clock import is_older_than
 from portal.base.errors import Misconfigured
 from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
+from portal.logic.connections.oauth_record import SIGN_IN_LIFETIME
 from portal.logic.connections.spec import ConnectionSpec, spec_of
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.connections.url_keys import without_keys
@@ -188,7 +190,9 @@ class UserConnection(TenantRow, Leased):
 
     @property
     def sign_in_url(self) -> str | None:
-        return UserConnection.authorization_url.read(self)
+        """None once it has expired, since its callback would be refused."""
+        has_expired = is_older_than(self.updated_at, SIGN_IN_LIFETIME)
+        return None if has_expired else UserConnection.authorization_url.read(self)
 
 
 class ToolDefinition(TenantRow):

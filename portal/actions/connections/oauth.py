@@ -11,10 +11,7 @@ from portal.access.connections.oauth_records import record_location
 from portal.actions.connections import user_connections
 from portal.actions.connections.oauth_store import edit_record, forget_registration
 from portal.actions.connections.user_connections import count_discoveries
-from portal.base import queue
-from portal.base.database import transaction
 from portal.base.errors import Conflict, PortalError
-from portal.logic.connections.oauth_record import SIGN_IN_LIFETIME
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.json_schemas import invalid_field
 from portal.models.connections import Connection, UserConnection
@@ -72,20 +69,3 @@ def _unknown_state(actor: Actor) -> PortalError:
         "Go to the Tools page and connect again.",
         "oauth_state_invalid",
     )
-
-
-def clear_expired_sign_in_urls() -> None:
-    """Remove expired sign-in URLs, since their callback would be refused."""
-    expired = (
-        (UserConnection.status == ConnectionStatus.NEEDS_SIGN_IN)
-        & UserConnection.authorization_url.is_null(False)
-        & (UserConnection.updated_at < time.time() - SIGN_IN_LIFETIME)
-    )
-    if UserConnection.select().where(expired).exists():
-        with transaction():
-            for user_connection in (
-                UserConnection.update(authorization_url=None)
-                .where(expired)
-                .returning(UserConnection.user)
-            ):
-                queue.wake(user_connection.user_id)

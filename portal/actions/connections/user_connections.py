@@ -15,11 +15,13 @@ from portal.actions.connections.mcp_sessions import drop_sessions
 from portal.actions.rate_limits import count_attempt
 from portal.actions.secrets import put_secret
 from portal.base import queue
+from portal.base.clock import is_older_than
 from portal.base.database import transaction
 from portal.base.errors import Conflict, Forbidden, RateLimited
 from portal.base.ids import new_id
 from portal.base.settings import settings
 from portal.logic.connections.document import CODE, pasted_token
+from portal.logic.connections.oauth_record import SIGN_IN_LIFETIME
 from portal.logic.connections.spec import USER_MODES
 from portal.logic.connections.states import ConnectionStatus
 from portal.logic.connections.url_keys import MASK
@@ -138,8 +140,9 @@ def connect_all(actor: Actor) -> None:
     """
     allowed = [each for each in visible_connections(actor) if _may_discover(actor, each)]
     count_discoveries(actor.user.id, len(allowed))
+    has_expired = is_older_than(UserConnection.updated_at, SIGN_IN_LIFETIME)
     signing_in = (
-        UserConnection.authorization_url.is_null(False)
+        (UserConnection.authorization_url.is_null(False) & ~has_expired)
         | UserConnection.providers.is_null(False)
         | ((UserConnection.status == ConnectionStatus.CONNECTING) & UserConnection.interactive)
     )

@@ -4,7 +4,6 @@ import pytest
 
 from portal.access.connections.lookup import access_connection
 from portal.access.connections.oauth_records import read_record
-from portal.actions.connections.oauth import clear_expired_sign_in_urls
 from portal.actions.connections.oauth_store import edit_record
 from portal.models.audit import AuditEntry
 from portal.models.connections import Secret, UserConnection
@@ -78,9 +77,10 @@ def test_an_abandoned_sign_in_expires_and_blocks_nothing(owner, server, provider
     with edit_record(record_location_of(owner)) as record:
         record.sign_in.expires_at = 1
         UserConnection.update(updated_at=1).execute()
-    clear_expired_sign_in_urls()
     assert current(owner)["authorizationUrl"] is None
     assert owner.browser().get(back).status_code == 400
+    owner.ok("POST", "/connections/connect-all?wait=30")
+    assert UserConnection.get().updated_at > 1
     press(owner, "connect")
     assert sign_in(owner, provider)["status"] == "connected"
 

@@ -101,7 +101,7 @@ def _catalog_is_stale(user_connection: UserConnection, unattended: bool) -> bool
     listed_at = user_connection.listed_at or 0
     # After a failure, `fresh_until` is only the time of the next retry. A pending sign-in for more
     # scopes does not count as a failure, because a new listing would discard its authorization URL.
-    failed = user_connection.status in FAILING and not user_connection.authorization_url
+    failed = user_connection.status in FAILING and not user_connection.sign_in_url
     unconfirmed = failed or user_connection.fresh_until == 0
     expired = user_connection.fresh_until < time.time() and is_older_than(
         listed_at, MIN_REFRESH_INTERVAL

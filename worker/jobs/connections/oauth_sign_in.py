@@ -16,7 +16,7 @@ from portal.access.actor import Actor
 from portal.access.connections.oauth_records import read_record, record_location
 from portal.actions.connections import oauth_store
 from portal.actions.connections.catalogs import record_needs_sign_in, record_problem
-from portal.actions.connections.oauth import clear_expired_sign_in_urls, new_state
+from portal.actions.connections.oauth import new_state
 from portal.actions.connections.oauth_store import edit_record
 from portal.actions.connections.user_connections import audit_use, set_status
 from portal.base.ids import new_id
@@ -51,15 +51,12 @@ from worker.oauth.challenge import parse_challenge
 from worker.oauth.errors import ProviderChoiceRequired, excerpt, is_about_scopes
 from worker.oauth.http import Http
 from worker.oauth.tokens import ClientRefused, exchange_code
-from worker.runtime.registry import every
 
 log = logging.getLogger(__name__)
 
 _WITHOUT_OFFLINE_ACCESS = (
     "The provider refused a scope, so the portal will ask without offline_access."
 )
-
-every(30)(clear_expired_sign_in_urls)
 
 
 def discover_with_oauth(
