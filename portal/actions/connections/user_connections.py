@@ -1,4 +1,4 @@
-"""What a user does with any connection: connect, disable, and save or clear credentials."""
+"""Changing a user's state on any connection: its status, its last failure, their credentials."""
 
 import time
 from typing import Any
@@ -10,7 +10,6 @@ from portal.access.permission import connection_checks, refusal
 from portal.access.secrets import OAUTH_CLIENT_SECRET, token_location
 from portal.actions import audit, leases
 from portal.actions.access_versions import raise_access_version
-from portal.actions.connections.call_health import clear_call_failure
 from portal.actions.connections.mcp_sessions import drop_sessions
 from portal.actions.rate_limits import count_attempt
 from portal.actions.secrets import put_secret
@@ -32,6 +31,23 @@ from portal.models.mcp_sessions import McpSession
 DISCOVER_JOB = "worker.jobs.connections.discover.discover"
 IMPORTED_DISABLED = "imported_disabled"
 _NO_CALL_ERROR = {"call_error_code": None, "call_error_message": None}
+# A server may list its tools to someone whose calls it refuses, so only a call disproves these.
+REFUSALS = frozenset({"needs_sign_in", "server_refused"})
+# Other failures are about one call, or about the portal.
+SERVER_FAILURES = REFUSALS | frozenset(
+    {
+        "answer_lost",
+        "client_certificate",
+        "network_policy",
+        "protocol_error",
+        "redirect",
+        "server_error",
+        "timeout",
+        "tls_error",
+        "unavailable",
+        "unreachable",
+    }
+)
 
 
 def update_status(
@@ -84,6 +100,26 @@ def set_status(
             if status == ConnectionStatus.CONNECTING:
                 queue.enqueue(queue.QueueName.DISCOVERY, DISCOVER_JOB, user_connection.id)
     return changed
+
+
+def record_call_failure(user_connection: UserConnection, code: str, message: str) -> None:
+    """Remember that the call failed at the server, which a tool listing cannot show."""
+    last = (user_connection.call_error_code, user_connection.call_error_message)
+    if code in SERVER_FAILURES and last != (code, message):
+        _store_call_error(user_connection, code, message)
+
+
+def clear_call_failure(user_connection: UserConnection) -> None:
+    _store_call_error(user_connection, None, None)
+
+
+def _store_call_error(
+    user_connection: UserConnection, code: str | None, message: str | None
+) -> None:
+    with transaction():
+        update = UserConnection.update(call_error_code=code, call_error_message=message)
+        update.where(UserConnection.id == user_connection.id).execute()
+        queue.wake(user_connection.user_id)
 
 
 def forget_catalogs(condition: Any) -> None:

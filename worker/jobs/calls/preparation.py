@@ -10,7 +10,7 @@ from portal.access.calls.send_permission import PermissionUnknown, Permit, autho
 from portal.access.connections.lookup import load_user_connection
 from portal.access.tools.definitions import check_arguments, input_schema
 from portal.access.tools.lookup import Target
-from portal.actions.connections.call_health import record_call_failure
+from portal.actions.connections.user_connections import record_call_failure
 from portal.base import waits
 from portal.base.clock import is_older_than
 from portal.base.jsontext import JsonObject

@@ -11,9 +11,9 @@ from portal.access.calls.lookup import load_call
 from portal.access.calls.send_permission import Paused, SendDenied, authorize_resend
 from portal.actions.calls import parking, running
 from portal.actions.calls.transitions import StatusConflict
-from portal.actions.connections.call_health import clear_call_failure, record_call_failure
 from portal.actions.connections.mcp_sessions import record_use
 from portal.actions.connections.stale_catalogs import mark_stale
+from portal.actions.connections.user_connections import clear_call_failure, record_call_failure
 from portal.base import jsontext, queue
 from portal.base.database import UNAVAILABLE
 from portal.base.jsontext import JsonObject

@@ -8,9 +8,8 @@ from portal.access.actor import Actor, load_actor
 from portal.access.connections.lookup import load_user_connection
 from portal.access.permission import connection_checks, reauthorize_checks, refusal
 from portal.actions import leases
-from portal.actions.connections.call_health import REFUSALS, clear_call_failure
 from portal.actions.connections.catalogs import record_catalog, record_problem
-from portal.actions.connections.user_connections import DISCOVER_JOB
+from portal.actions.connections.user_connections import DISCOVER_JOB, REFUSALS, clear_call_failure
 from portal.base import queue
 from portal.base.clock import is_older_than
 from portal.base.database import UNAVAILABLE, tuples
