@@ -8,6 +8,10 @@ from portal.access.secrets import (
 )
 from portal.base import jsontext
 from portal.base.jsontext import JsonObject
+from portal.logic.connections.custom_headers import header_problems, names_in_use
+from portal.logic.connections.document import CODE
+from portal.logic.connections.spec import ConnectionSpec
+from portal.logic.json_schemas import invalid_field
 from portal.models.connections import Connection
 
 
@@ -42,3 +46,31 @@ def headers_without_value(connection: Connection) -> list[str]:
 def has_same_secret_headers(connection: Connection, headers: dict[str, str]) -> bool:
     same_names = set(connection.secret_header_names) == set(headers)
     return same_names and saved_headers(connection) == headers
+
+
+def resolve_secret_headers(
+    current: Connection | None, document: JsonObject, given: dict[str, str] | None
+) -> dict[str, str] | None:
+    """The headers to save with `document`, or None to leave the saved ones as they are.
+
+    `given` replaces them all. A blank value in it keeps the one saved under that name, but no value
+    follows a connection to another endpoint.
+    """
+    if current and current.spec.endpoint != document["endpoint"]:
+        current = None
+    kept = dict.fromkeys(current.secret_header_names if current else (), "")
+    keeps_all = kept and given is None
+    if current and keeps_all and current.spec.identity != ConnectionSpec(document).identity:
+        given = kept  # They are stored under the identity, so they must be stored again.
+    taken = names_in_use(document, "headers", "secretHeaderReferences")
+    if problem := next(header_problems(kept if given is None else given, taken), None):
+        raise invalid_field("secretHeaders", problem, CODE)
+    if given is None or all(given.values()):
+        return given
+    stored = read_secret_headers(current)[0] if current else {}
+    saved = {name.lower(): value for name, value in stored.items()}
+    filled = {name: value or saved.get(name.lower(), "") for name, value in given.items()}
+    if blank := next((name for name, value in filled.items() if not value), None):
+        message = f"Enter a value for {blank}. None is saved for this server."
+        raise invalid_field("secretHeaders", message, CODE)
+    return filled

@@ -4,16 +4,19 @@ import itertools
 
 from portal.access.actor import Principal
 from portal.access.connections.lookup import network_policy
-from portal.access.connections.secret_headers import has_same_secret_headers
+from portal.access.connections.secret_headers import (
+    has_same_secret_headers,
+    resolve_secret_headers,
+    secret_headers_location,
+)
 from portal.access.secrets import client_secret_location, read_if_decryptable
 from portal.access.sharing.governed_endpoints import governed_by
 from portal.actions import audit
 from portal.actions.calls.waiting_calls import recheck_waiting_calls
 from portal.actions.connections import oauth_store
 from portal.actions.connections.mcp_sessions import drop_sessions
-from portal.actions.connections.secret_headers import resolve_secret_headers, store_secret_headers
 from portal.actions.connections.user_connections import forget_catalogs
-from portal.actions.secrets import put_secret
+from portal.actions.secrets import delete_secret, put_secret
 from portal.actions.sharing.approval_exemptions import (
     accept_discovered_tools,
     accept_newly_exempt_tools,
@@ -100,14 +103,28 @@ def create(
             _rename_conflicting_personal(by, connection)
             _change_governed(tenant_id, None, connection.spec)
         selections.take_over_slug(connection)
-        if client_secret:
-            put_secret(client_secret_location(connection), client_secret)
-        if headers := resolve_secret_headers(None, document, secret_headers):
-            store_secret_headers(connection, headers)
+        headers = resolve_secret_headers(None, document, secret_headers)
+        _store_secrets(connection, client_secret, headers or None)
         blank = {key: document[key] for key in ("id", "displayName", "endpoint")}
         policy = changes.of_connection(blank, document) if connection.shared else None
         _audit(by, connection, "connection.created", changes=policy)
     return connection
+
+
+def _store_secrets(
+    connection: Connection, client_secret: str | None, headers: dict[str, str] | None
+) -> None:
+    """None keeps what is saved."""
+    if client_secret:
+        put_secret(client_secret_location(connection), client_secret)
+    if headers is None:
+        return
+    if headers:
+        put_secret(secret_headers_location(connection), jsontext.dumps(headers))
+    else:
+        delete_secret(secret_headers_location(connection))
+    connection.secret_header_names = list(headers)
+    connection.save(only=[Connection.secret_header_names])
 
 
 def _change_governed(tenant_id: str, before: ConnectionSpec | None, after: ConnectionSpec) -> None:
@@ -191,12 +208,9 @@ def update(
         if discovered:
             accept_discovered_tools(current, old, discovered)
         accept_newly_exempt_tools(current, old, shown.union(discovered or ()))
-        if client_secret:
-            put_secret(client_secret_location(current), client_secret)
+        _store_secrets(current, client_secret, headers)
         if issuer:
             oauth_store.bind_client(current, issuer)
-        if headers is not None:
-            store_secret_headers(current, headers)
         differences = changes.of_connection(old.document, new.document)
         if headers or (headers is not None and same_identity):
             names = changes.added_and_removed(old_header_names, headers)

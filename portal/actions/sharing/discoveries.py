@@ -3,12 +3,11 @@
 from typing import Any
 
 from portal.access.actor import Actor, Principal
-from portal.access.connections.secret_headers import read_secret_headers
+from portal.access.connections.secret_headers import read_secret_headers, resolve_secret_headers
 from portal.access.secrets import SecretLocation
 from portal.access.sharing.shared_connections import all_shared, find_discovery, find_shared
 from portal.actions import audit, leases
 from portal.actions.connections.connection_store import check_network_policy
-from portal.actions.connections.secret_headers import resolve_secret_headers
 from portal.actions.connections.stale_catalogs import expire_differing_catalogs
 from portal.actions.secrets import delete_secret, put_secret
 from portal.actions.sharing.host_secrets import clean_secret

@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from portal.access.actor import Actor
+from portal.access.connections.secret_headers import resolve_secret_headers
 from portal.access.sharing.governed_endpoints import governing_ids, stopped_personal
 from portal.access.sharing.host_secrets import affected_by_new_value, resolve_host_secret
 from portal.access.sharing.shared_connections import (
@@ -14,7 +15,6 @@ from portal.access.sharing.shared_connections import (
 )
 from portal.access.sharing.sources import origin
 from portal.actions.connections import connection_store
-from portal.actions.connections.secret_headers import resolve_secret_headers
 from portal.actions.sharing.approval_exemptions import accept_definition, accept_discovered_tools
 from portal.actions.sharing.host_secrets import clean_secret, store_secret
 from portal.actions.sharing.sources import clear_missing_source_problem
