@@ -15,7 +15,6 @@ from peewee import (
 )
 
 from portal.base import jsontext
-from portal.base.clock import is_older_than
 from portal.base.errors import Misconfigured
 from portal.base.ids import new_id
 from portal.base.jsontext import JsonObject
@@ -191,7 +190,7 @@ class UserConnection(TenantRow, Leased):
     @property
     def sign_in_url(self) -> str | None:
         """None once it has expired, since its callback would be refused."""
-        has_expired = is_older_than(self.updated_at, SIGN_IN_LIFETIME)
+        has_expired = self.updated_at < time.time() - SIGN_IN_LIFETIME
         return None if has_expired else UserConnection.authorization_url.read(self)
 
 

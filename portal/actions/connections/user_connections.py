@@ -14,7 +14,6 @@ from portal.actions.connections.mcp_sessions import drop_sessions
 from portal.actions.rate_limits import count_attempt
 from portal.actions.secrets import put_secret
 from portal.base import queue
-from portal.base.clock import is_older_than
 from portal.base.database import transaction
 from portal.base.errors import Conflict, Forbidden, RateLimited
 from portal.base.ids import new_id
@@ -176,7 +175,7 @@ def connect_all(actor: Actor) -> None:
     """
     allowed = [each for each in visible_connections(actor) if _may_discover(actor, each)]
     count_discoveries(actor.user.id, len(allowed))
-    has_expired = is_older_than(UserConnection.updated_at, SIGN_IN_LIFETIME)
+    has_expired = UserConnection.updated_at < time.time() - SIGN_IN_LIFETIME
     signing_in = (
         (UserConnection.authorization_url.is_null(False) & ~has_expired)
         | UserConnection.providers.is_null(False)

@@ -66,10 +66,9 @@ def prepare(call: Call, permit: Permit) -> PreparedCall:
         if waited := _catalog_is_stale(permit.target.user_connection, permit.unattended):
             permit = _authorize_after_listing(call, permit)
         check_arguments(call.definition_id, arguments)
-        credential = credential_for(permit.owner, permit.target.user_connection)
-        client = client_for(
-            permit.target.user_connection, credential.revision, call.conversation_id
-        )
+        user_connection = permit.target.user_connection
+        credential = credential_for(permit.owner, user_connection)
+        client = client_for(user_connection, credential.revision, call.conversation_id)
         if not client.is_open:
             waited = True
             client.open(credential, discovery_deadline())
