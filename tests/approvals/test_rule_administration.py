@@ -239,6 +239,32 @@ def test_pasted_destinations_are_tried_and_saved(admin, share):
     assert sorted(admin.ok("GET", PATH)["knownDestinations"]) == ["*@c.org", "a@b.org"]
 
 
+def test_the_builder_gives_back_every_key_of_a_rule(site, admin):
+    site.person("ops@example.com", roles=["Ops"])
+    amount = {"amount": {"type": "number", "minimum": 5}}
+    rule = {
+        "tools": ["pay*"],
+        "when": {"type": "object", "properties": amount, "required": ["amount"]},
+        "destinations": ["to", "cc"],
+        "contains": ["card"],
+        "after": ["all"],
+        "within": 120,
+        "over": {"sum": "amount", "max": 12.5, "seconds": 86400, "per": "tenant"},
+        "roles": ["Ops"],
+        "then": "ask",
+        "approverRoles": ["Ops"],
+        "confirm": True,
+        "reason": "Large.",
+    }
+    browser = admin.browser()
+    form = {"rules": json.dumps([rule]), "revision": jsontext.digest([]), "step": "edit 1"}
+    editing = browser.submit("/admin/rules", form)
+    changed = browser.answer(editing, "Change the rule")
+    browser.answer(browser.answer(changed, "Save"))
+    assert admin.ok("GET", "/admin/rules")["rules"] == [rule]
+    assert "<strong>5</strong>" in browser.get("/admin/audit").text
+
+
 @pytest.mark.browser
 def test_building_a_tenant_rule(site, admin, share, visit):
     site.person("ops@example.com", roles=["Ops"])

@@ -19,7 +19,6 @@ from portal.actions.audit import evidence_reads
 from portal.base.errors import Invalid, Misconfigured
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals import differences
-from portal.logic.approvals.argument_rules.conditions import conditions_of
 from portal.logic.approvals.argument_rules.rule import parse_rules
 from portal.logic.audit.chart import stacked_bars
 from portal.logic.calls.states import Status, outcome_of
@@ -83,7 +82,6 @@ def log(actor: Actor) -> ResponseReturnValue:
         verified=_last_verification(actor.tenant.id),
         call_kinds=CALL_KINDS,
         parse_rules=parse_rules,
-        conditions_of=conditions_of,
     )
 
 

@@ -9,6 +9,7 @@ from portal.base.caching import cached_by_text, lazy
 from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
 from portal.logic.approvals.argument_rules.answers import Answer, CannotTell
+from portal.logic.approvals.argument_rules.conditions import Condition, conditions_of
 from portal.logic.approvals.argument_rules.evaluation import Evaluation
 from portal.logic.approvals.argument_rules.schema import Schema, compile_patterns, read_schema
 from portal.logic.approvals.argument_rules.totals import OVER, SECONDS, Over, period_in_words
@@ -132,6 +133,11 @@ class Rule:
     def condition(self) -> Schema | None:
         """`when`, read on first use. None if there is none, or it is not valid."""
         return _read_condition(jsontext.dumps(self.when)) if self.when else None
+
+    @property
+    def builder_conditions(self) -> list[Condition] | None:
+        """`when` as a page says it. None if only JSON can express it."""
+        return conditions_of(self.when)
 
     @property
     def has_unusable_pattern(self) -> bool:

@@ -31,7 +31,6 @@ from portal.logic.approvals.argument_rules.conditions import (
     COMPARISONS,
     Condition,
     argument_kinds,
-    conditions_of,
     typed_value,
 )
 from portal.logic.approvals.argument_rules.decision import Caller
@@ -208,7 +207,6 @@ class _Draft:
             "sources": sources,
             "roles": ids_by_name(Role, tenant_id),
             "comparisons": COMPARISONS,
-            "conditions_of": conditions_of,
             "form_value": form_value,
         }
         return render_template("approvals/rules.html", **context, **own, **self._found)
@@ -289,8 +287,5 @@ def _rules_not_in(rules: list[JsonObject], others: list[JsonObject]) -> list[str
     """In the words of the page's list."""
     kept = set(map(jsontext.digest, others))
     summary = get_template_attribute("approvals/rule_parts.html", "summary")
-    return [
-        summary(rule, conditions_of(rule.when)).striptags()
-        for rule in parse_rules(rules)
-        if jsontext.digest(rule.document) not in kept
-    ]
+    missing = (rule for rule in parse_rules(rules) if jsontext.digest(rule.document) not in kept)
+    return [summary(rule).striptags() for rule in missing]

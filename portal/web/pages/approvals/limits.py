@@ -62,7 +62,8 @@ def destination_choices(
         for each in concerns
         if arguments.get(each["argument"]) in (each["value"], [each["value"]])
     }
-    likely = destination_arguments(target).union(recipient_arguments(schema), whole)
-    nested = sorted(name for name in destination_arguments(target) if "." in name)
+    named = destination_arguments(target)
+    likely = named.union(recipient_arguments(schema), whole)
+    nested = sorted(name for name in named if "." in name)
     names = sorted([*schema.members, *nested], key=lambda name: name not in likely)
     return {name: name in likely for name in names[:MAX_FIELDS]}

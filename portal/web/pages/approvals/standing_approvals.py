@@ -8,7 +8,6 @@ from portal.access.approvals.destinations import remembered_by
 from portal.access.approvals.standing_approvals import standing_approvals_of, unexpired_approvals
 from portal.access.approvals.unasked import allowances_for
 from portal.actions.approvals import destinations, standing_approvals
-from portal.logic.approvals.argument_rules.conditions import conditions_of
 from portal.logic.approvals.standing_approvals import admitted_arguments
 from portal.models.connections import StandingApproval
 from portal.web.forms import redirect_with_success
@@ -27,7 +26,6 @@ def show(actor: Actor) -> str:
         allowances=allowances_for(actor),
         remembered=remembered_by(actor, request.args.get("destinations")),
         admitted_arguments=admitted_arguments,
-        conditions_of=conditions_of,
     )
 
 

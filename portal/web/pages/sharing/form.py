@@ -15,7 +15,6 @@ from portal.access.sharing.shared_connections import find_discovery, unknown_peo
 from portal.actions.sharing import discoveries, shared_connections
 from portal.base.errors import PortalError
 from portal.base.settings import settings
-from portal.logic.approvals.argument_rules.conditions import conditions_of
 from portal.logic.approvals.argument_rules.rule import typed_rules
 from portal.logic.approvals.differences import between
 from portal.logic.audit.changes import of_connection
@@ -154,7 +153,6 @@ class _Form:
             known.update(tool["name"] for tool in (discovery.tools if discovery else ()))
             review |= {
                 "spec": draft.spec,
-                "conditions_of": conditions_of,
                 "stops": draft.stopped_owners(),
                 "warnings": [*review["warnings"], *likely_mistakes(draft.spec, known)],
                 "secret_users": [each.spec.name for each in secret_users],
