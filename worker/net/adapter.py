@@ -6,19 +6,16 @@ import time
 from collections import deque
 from contextvars import ContextVar
 from http import HTTPStatus
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, cast
 
-from requests import PreparedRequest, Response
+from requests import PreparedRequest
 from requests.adapters import HTTPAdapter
-from urllib3 import HTTPConnectionPool
+from urllib3 import BaseHTTPResponse, HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
 from portal.base.database import release
-from portal.base.settings.proxy import Proxy
 from portal.logic.network import DEFAULT_PORTS
-from worker.net import errors
-from worker.net.sockets import BoundedSocket, SocketFactory
+from worker.net.sockets import BoundedSocket, Origin, SocketFactory
 from worker.net.transfer import Transfer
 
 # If a server closes an idle connection just as a request is written, we cannot tell whether it ran.
@@ -27,6 +24,12 @@ MAX_IDLE_SECONDS = 1.0
 
 # A context variable, because `requests` cannot pass an object down to the connection.
 _current_transfer: ContextVar[Transfer] = ContextVar("transfer")
+
+
+class Request(PreparedRequest):
+    """Its `url` is as the request line has it: a path, or the whole URL for a forwarding proxy."""
+
+    origin: Origin
 
 
 class _FinalResponse(http.client.HTTPResponse):
@@ -41,13 +44,12 @@ class _Connection(HTTPConnection):
     response_class = _FinalResponse
     sock: BoundedSocket | None
 
-    def __init__(self, socket_factory: SocketFactory, scheme: str, host: str, port: int) -> None:
-        super().__init__(host, port)
-        self.default_port = DEFAULT_PORTS[scheme]  # type: ignore[misc]
+    def __init__(self, socket_factory: SocketFactory, origin: Origin) -> None:
+        super().__init__(origin.host, origin.port)
+        self.default_port = DEFAULT_PORTS[origin.scheme]  # type: ignore[misc]
         self.idle_since = 0.0
         self._was_used = False
-        self._socket_factory = socket_factory
-        self._use_tls = scheme == "https"
+        self._socket_factory, self._origin = socket_factory, origin
         self._request_parts: list[bytes] = []
 
     @property
@@ -77,9 +79,7 @@ class _Connection(HTTPConnection):
             self.sock.close()
             self.sock = None
         if self.sock is None:
-            self.sock = self._socket_factory.connect(
-                self._dns_host, self.port, self._use_tls, transfer
-            )
+            self.sock = self._socket_factory.connect(self._origin, transfer)
             self.idle_since, self._was_used = time.monotonic(), False
         return self.sock
 
@@ -94,21 +94,21 @@ class _Connection(HTTPConnection):
 class _Pool(HTTPConnectionPool):
     """An unbounded pool for one origin. A connection is not reused after MAX_IDLE_SECONDS."""
 
-    def __init__(self, socket_factory: SocketFactory, scheme: str, host: str, port: int) -> None:
-        super().__init__(host, port)
-        self.scheme = scheme
-        self._connection_args = (socket_factory, scheme, host, port)
+    def __init__(self, socket_factory: SocketFactory, origin: Origin) -> None:
+        super().__init__(origin.host, origin.port)
+        self._socket_factory, self._origin = socket_factory, origin
         self._lock = threading.Lock()
         self._idle: deque[_Connection] = deque()
-        # A proxy that forwards plain HTTP may close after each response, without saying so.
-        self._is_forwarded = scheme == "http" and bool(socket_factory.proxy_for(host, port))
 
     def _get_conn(self, timeout: float | None = None) -> Any:
         with self._lock:
-            return self._idle.pop() if self._idle else _Connection(*self._connection_args)
+            if self._idle:
+                return self._idle.pop()
+        return _Connection(self._socket_factory, self._origin)
 
     def _put_conn(self, conn: Any) -> None:
-        if conn and self._is_forwarded:
+        # A proxy that forwards plain HTTP may close after each response, without saying so.
+        if conn and self._origin.forwarding_proxy:
             conn.close()
         elif conn and conn.sock:
             conn.mark_idle()
@@ -130,46 +130,31 @@ class GuardedAdapter(HTTPAdapter):
         super().__init__(max_retries=0)
         self._socket_factory = socket_factory
         self._lock = threading.Lock()
-        self._pools: dict[tuple[str, str], _Pool] = {}
+        self._pools: dict[Origin, _Pool] = {}
         self._next_cleanup = 0.0
 
-    def send_with_transfer(self, request: PreparedRequest, transfer: Transfer) -> Response:
+    def send_with_transfer(self, request: Request, transfer: Transfer) -> BaseHTTPResponse:
         token = _current_transfer.set(transfer)
-        if proxy := self._forwarding_proxy(request):
-            request.headers.update(proxy.headers)
         try:
-            response = self.send(request, stream=True)
+            return cast(BaseHTTPResponse, self.send(request, stream=True))
         finally:
             _current_transfer.reset(token)
-        if proxy and response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-            response.close()
-            transfer.sent = False
-            raise errors.proxy_refused(response.status_code)
-        return response
 
-    def _forwarding_proxy(self, request: Any) -> Proxy | None:
-        """The proxy that is sent this request itself, as it is for plain HTTP."""
-        if not request.url.startswith("http:"):
-            return None
-        url = urlsplit(request.url)
-        return self._socket_factory.proxy_for(url.hostname, url.port or DEFAULT_PORTS["http"])
+    def build_response(self, req: Any, resp: Any) -> Any:
+        """urllib3's response is used as it is, which saves copying its headers and cookies."""
+        return resp
 
     def request_url(self, request: Any, proxies: Any) -> str:
-        if self._forwarding_proxy(request):
-            return str(request.url.partition("#")[0])
-        return str(super().request_url(request, proxies))
+        return str(request.url)
 
     def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> _Pool:
-        url = urlsplit(request.url)
-        origin = (url.scheme, url.netloc)
         with self._lock:
             if time.monotonic() > self._next_cleanup:
                 self._pools = {key: pool for key, pool in self._pools.items() if pool.close_stale()}
                 self._next_cleanup = time.monotonic() + 5 * MAX_IDLE_SECONDS
-            if origin not in self._pools:
-                port = url.port or DEFAULT_PORTS[url.scheme]
-                self._pools[origin] = _Pool(self._socket_factory, url.scheme, url.hostname, port)
-            return self._pools[origin]
+            if request.origin not in self._pools:
+                self._pools[request.origin] = _Pool(self._socket_factory, request.origin)
+            return self._pools[request.origin]
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """Nothing to configure: the socket factory's TLS context always verifies certificates."""

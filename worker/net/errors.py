@@ -33,19 +33,15 @@ def unreachable(host: str, port: int, cause: OSError) -> RemoteError:
     )
 
 
-def is_certificate_alert(error: BaseException | None) -> bool:
-    """Whether the server ended the TLS handshake over our certificate.
+def certificate_refusal(error: BaseException | None) -> RemoteError | None:
+    """The error to raise if the server ended the TLS handshake over our certificate.
 
     In TLS 1.3 this shows only at the first read.
     """
-    while error is not None:
-        if isinstance(error, ssl.SSLError):
-            return bool(_CERTIFICATE_ALERT.search(getattr(error, "reason", None) or ""))
+    while error is not None and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__
-    return False
-
-
-def certificate_refused() -> RemoteError:
+    if not _CERTIFICATE_ALERT.search(getattr(error, "reason", None) or ""):
+        return None
     return RemoteError(
         "tls_error",
         "The server wants a client certificate that it trusts. "
@@ -54,15 +50,13 @@ def certificate_refused() -> RemoteError:
 
 
 def tls_failure(host: str, cause: OSError) -> RemoteError:
-    if is_certificate_alert(cause):
-        return certificate_refused()
     if isinstance(cause, ssl.SSLCertVerificationError):
         return RemoteError(
             "tls_error",
             f"The certificate of {host} was refused: {cause.verify_message.rstrip('.')}. Check "
             "the URL. The host can trust a private authority with MCP_PORTAL_CA_BUNDLE.",
         )
-    return RemoteError(
+    return certificate_refusal(cause) or RemoteError(
         "tls_error",
         f"No secure connection to {host} could be agreed. "
         "Check that the server speaks HTTPS (TLS 1.2 or newer) on this port.",

@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from requests import PreparedRequest
 from requests.structures import CaseInsensitiveDict
@@ -15,11 +17,11 @@ from urllib3.util import SKIP_HEADER
 
 from portal.base.database import release
 from portal.base.settings.proxy import Proxy
-from portal.logic.network import NetworkPolicy
+from portal.logic.network import DEFAULT_PORTS, NetworkPolicy
 from worker.net import errors
-from worker.net.adapter import GuardedAdapter
+from worker.net.adapter import GuardedAdapter, Request
 from worker.net.errors import RemoteError
-from worker.net.sockets import SocketFactory
+from worker.net.sockets import Origin, SocketFactory
 from worker.net.stream import Stream
 from worker.net.transfer import ByteLimit, Deadline, Transfer
 
@@ -46,13 +48,14 @@ class Outbound:
         self, policy: NetworkPolicy, ca_bundle: Path | None = None, proxy: Proxy | None = None
     ) -> None:
         self.policy = policy
+        self._proxy = proxy
         self._headers: Mapping[str, str] = {}
-        self._adapter = GuardedAdapter(SocketFactory(policy, ca_bundle, proxy))
+        self._adapter = GuardedAdapter(SocketFactory(policy, ca_bundle, None))
         # Each certificate has its own pools, so no other request uses a socket that it opened.
         self._adapter_with = lru_cache(maxsize=256)(
-            lambda pem: GuardedAdapter(SocketFactory(policy, ca_bundle, proxy, pem))
+            lambda pem: GuardedAdapter(SocketFactory(policy, ca_bundle, pem))
         )
-        self._check_url_cached = lru_cache(maxsize=4096)(self._check_url)
+        self._cached_route = lru_cache(maxsize=4096)(self._route)
 
     def for_connection(self, headers: Mapping[str, str], certificate: str | None) -> "Outbound":
         """A client that adds these headers, and presents this PEM certificate with its key."""
@@ -74,19 +77,27 @@ class Outbound:
     ) -> Stream:
         """Sends one request, without retries, and returns once the response headers arrive."""
         release()
-        request = PreparedRequest()
-        request.method, request.url, request.body = method, self._check_url_cached(url), body
+        request = Request()
+        request.method, request.body = method, body
+        request.origin, request.url = self._cached_route(url)
         request.headers = _request_headers({**self._headers, **headers}, body)
+        if proxy := request.origin.forwarding_proxy:
+            request.headers.update(proxy.headers)
         try:
-            return Stream(self._adapter.send_with_transfer(request, transfer).raw, transfer)
+            response = self._adapter.send_with_transfer(request, transfer)
         except (HTTPError, OSError) as error:  # the exceptions of `requests` are OSErrors
             transfer.check()
-            if errors.is_certificate_alert(error):
+            if refusal := errors.certificate_refusal(error):
                 # `transfer.sent` stays set: a server can also ask in the middle of a connection.
-                raise errors.certificate_refused() from None
+                raise refusal from None
             if transfer.sent:
                 raise errors.answer_lost() from None
             raise RemoteError("unreachable", "The request could not be sent. Try again.") from None
+        if proxy and response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            response.close()
+            transfer.sent = False
+            raise errors.proxy_refused(response.status)
+        return Stream(response, transfer)
 
     def fetch(
         self,
@@ -105,8 +116,8 @@ class Outbound:
                 raise errors.redirected(url, stream.headers.get("Location", ""))
             return Reply(stream.status, stream.headers, stream.read())
 
-    def _check_url(self, url: str) -> str:
-        """Returns the normalized URL, or raises if the network policy forbids it."""
+    def _route(self, url: str) -> tuple[Origin, str]:
+        """Where to connect, and the request line's target. Raises if the policy forbids it."""
         if refusal := self.policy.url_refusal(url):
             raise RemoteError("network_policy", refusal)
         request = PreparedRequest()
@@ -114,7 +125,12 @@ class Outbound:
             request.prepare_url(url, None)
         except ValueError:
             raise RemoteError("network_policy", "The URL's host name is not valid.") from None
-        return str(request.url)
+        normalized = str(request.url).partition("#")[0]
+        parts = urlsplit(normalized)
+        host, port = str(parts.hostname), parts.port or DEFAULT_PORTS[parts.scheme]
+        proxy = self._proxy if self._proxy and self._proxy.is_used_for(host, port) else None
+        origin = Origin(parts.scheme, host, port, proxy)
+        return origin, normalized if origin.forwarding_proxy else request.path_url
 
 
 def _request_headers(given: Mapping[str, str], body: bytes | None) -> CaseInsensitiveDict[Any]:

@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from functools import lru_cache
 
-from requests.utils import DEFAULT_CA_BUNDLE_PATH
-
 from portal.base.database import release
 from portal.base.settings.smtp import STARTTLS, TLS, SmtpServer
+from worker.net.sockets import tls_context
 
 TIMEOUT_SECONDS = 15
+_tls_context = lru_cache(maxsize=1)(tls_context)
 
 
 class MailError(Exception):
@@ -21,14 +21,6 @@ class MailError(Exception):
     def __init__(self, message: str, permanent: bool = False) -> None:
         super().__init__(message)
         self.message, self.permanent = message, permanent
-
-
-@lru_cache(maxsize=1)
-def _tls_context(ca_bundle: str) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=DEFAULT_CA_BUNDLE_PATH)
-    if ca_bundle:
-        context.load_verify_locations(ca_bundle)
-    return context
 
 
 @contextmanager

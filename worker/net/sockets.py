@@ -9,7 +9,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
@@ -25,6 +25,19 @@ CONNECT_SECONDS_PER_ADDRESS = 3.0
 # Behind a proxy, the local resolver may never answer for outside names.
 LOOKUP_SECONDS_WITH_PROXY = 2.0
 MAX_PROXY_REPLY_BYTES = 16 * 1024
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+    #: None if there is none, or if it is bypassed for this host.
+    proxy: Proxy | None
+
+    @property
+    def forwarding_proxy(self) -> Proxy | None:
+        """The proxy that is sent each request itself, as it is for plain HTTP."""
+        return self.proxy if self.scheme == "http" else None
 
 
 class BoundedSocket(socket.socket):
@@ -80,15 +93,11 @@ class BoundedTlsSocket(BoundedSocket, ssl.SSLSocket):
     pass
 
 
-def tls_context(ca_bundle: Path | None, certificate: str | None = None) -> ssl.SSLContext:
+def tls_context(ca_bundle: Path | str | None) -> ssl.SSLContext:
     """Trusts the public certificate authorities, and those in `ca_bundle` as well."""
     context = ssl.create_default_context(cafile=DEFAULT_CA_BUNDLE_PATH)
     if ca_bundle:
         context.load_verify_locations(ca_bundle)
-    if certificate:
-        _load_certificate(context, certificate)
-    context.set_alpn_protocols(["http/1.1"])
-    context.sslsocket_class = BoundedTlsSocket
     return context
 
 
@@ -150,56 +159,56 @@ class Resolver:
 class SocketFactory:
     """Opens TCP and TLS sockets to addresses that the network policy allows."""
 
-    def __init__(
-        self,
-        policy: NetworkPolicy,
-        ca_bundle: Path | None,
-        proxy: Proxy | None = None,
-        certificate: str | None = None,
-    ) -> None:
+    def __init__(self, policy: NetworkPolicy, ca_bundle: Path | None, pem: str | None) -> None:
         self._policy = policy
-        self._proxy = proxy
         self._resolver = Resolver()
-        self._tls = tls_context(ca_bundle, certificate)
+        self._tls = tls_context(ca_bundle)
+        self._tls.set_alpn_protocols(["http/1.1"])
+        self._tls.sslsocket_class = BoundedTlsSocket
+        if pem:
+            _load_certificate(self._tls, pem)
 
-    def proxy_for(self, host: str, port: int) -> Proxy | None:
-        return self._proxy if self._proxy and self._proxy.is_used_for(host, port) else None
-
-    def connect(self, host: str, port: int, use_tls: bool, transfer: Transfer) -> BoundedSocket:
-        if proxy := self.proxy_for(host, port):
-            sock = self._connect_through(proxy, host, port, use_tls, transfer)
+    def connect(self, origin: Origin, transfer: Transfer) -> BoundedSocket:
+        if origin.proxy:
+            sock = self._connect_through(origin.proxy, origin, transfer)
         else:
-            sock = self._connect_plain(host, port, transfer)
-        if not use_tls:
+            sock = self._connect_directly(origin, transfer)
+        if origin.scheme == "http":
             return sock
         with sock:  # wrapping takes the descriptor over, so this closes it only on failure
             sock.settimeout(transfer.check())  # covers the whole handshake, not each read
             try:
-                wrapped = self._tls.wrap_socket(sock, server_hostname=host.rstrip("."))
+                wrapped = self._tls.wrap_socket(sock, server_hostname=origin.host.rstrip("."))
             except TimeoutError:
                 raise transfer.deadline.error() from None
             except OSError as error:
-                raise errors.tls_failure(host, error) from None
+                raise errors.tls_failure(origin.host, error) from None
         assert isinstance(wrapped, BoundedTlsSocket)
         return wrapped
 
-    def _connect_plain(self, host: str, port: int, transfer: Transfer) -> BoundedSocket:
-        """Connects to the address that was checked. One lookup only, to prevent DNS rebinding."""
-        found = self._resolver.addresses(host, transfer.deadline)
-        refusals = {each: self._policy.address_refusal(each, port, host) for each in found}
-        allowed = [address for address, refusal in refusals.items() if refusal is None]
-        if not allowed:
-            raise RemoteError("network_policy", str(refusals[found[0]]))
-        try:
-            return _open_first(allowed, port, transfer)
-        except OSError as error:
-            raise errors.unreachable(host, port, error) from None
+    def _allowed(self, found: list[str], origin: Origin, need_all: bool = False) -> list[str]:
+        """The addresses that the policy allows. Raises if there are too few."""
+        refusals = {
+            each: refusal
+            for each in found
+            if (refusal := self._policy.address_refusal(each, origin.port, origin.host))
+        }
+        allowed = [address for address in found if address not in refusals]
+        if refusals and (need_all or not allowed):
+            raise RemoteError("network_policy", next(iter(refusals.values())))
+        return allowed
 
-    def _connect_through(
-        self, proxy: Proxy, host: str, port: int, use_tls: bool, transfer: Transfer
-    ) -> BoundedSocket:
+    def _connect_directly(self, origin: Origin, transfer: Transfer) -> BoundedSocket:
+        """Connects to the address that was checked. One lookup only, to prevent DNS rebinding."""
+        allowed = self._allowed(self._resolver.addresses(origin.host, transfer.deadline), origin)
+        try:
+            return _open_first(allowed, origin.port, transfer)
+        except OSError as error:
+            raise errors.unreachable(origin.host, origin.port, error) from None
+
+    def _connect_through(self, proxy: Proxy, origin: Origin, transfer: Transfer) -> BoundedSocket:
         """A tunnel for TLS. For plain HTTP, a socket on which to send the proxy whole URLs."""
-        target = self._proxy_target(host, port, use_tls, transfer)
+        target = self._proxy_target(origin, transfer)
         try:
             # The host chose the proxy, so the policy does not judge its address.
             addresses = self._resolver.addresses(proxy.host, transfer.deadline)
@@ -207,11 +216,11 @@ class SocketFactory:
         except (OSError, RemoteError):
             transfer.check()
             raise errors.proxy_unreachable("no connection to it") from None
-        if use_tls:
+        if not origin.forwarding_proxy:
             try:
                 limit = ByteLimit(MAX_PROXY_REPLY_BYTES)
                 sock.set_transfer(Transfer(transfer.deadline, limit, transfer.cancellation))
-                _open_tunnel(sock, proxy, target, port)
+                _open_tunnel(sock, proxy, target, origin.port)
             except RemoteError:
                 sock.close()
                 transfer.check()
@@ -219,24 +228,19 @@ class SocketFactory:
             sock.set_transfer(None)
         return sock
 
-    def _proxy_target(self, host: str, port: int, use_tls: bool, transfer: Transfer) -> str:
+    def _proxy_target(self, origin: Origin, transfer: Transfer) -> str:
         """What to ask the proxy for. It gets the name if possible, since its rules go by names."""
         try:
             deadline = transfer.deadline.within(LOOKUP_SECONDS_WITH_PROXY)
-            found = self._resolver.addresses(host, deadline)
+            found = self._resolver.addresses(origin.host, deadline)
         except RemoteError:
             # A proxy that serves listed names must allow internal addresses, so it is no check.
-            if self._policy.lists(host, port):
+            if self._policy.lists(origin.host, origin.port):
                 raise
-            return host
-        refusals = {each: self._policy.address_refusal(each, port, host) for each in found}
-        if (refusal := next(filter(None, refusals.values()), None)) is None:
-            return host
-        # Given the name, the proxy might choose a refused address.
-        allowed = [address for address in found if refusals[address] is None]
-        if allowed and use_tls:
-            return allowed[0]
-        raise RemoteError("network_policy", refusal)
+            return origin.host
+        # Given the name, the proxy might choose a refused address. Only a tunnel can avoid that.
+        allowed = self._allowed(found, origin, need_all=bool(origin.forwarding_proxy))
+        return origin.host if allowed == found else allowed[0]
 
 
 def _open_first(addresses: list[str], port: int, transfer: Transfer) -> BoundedSocket:

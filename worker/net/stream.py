@@ -1,6 +1,6 @@
 """A streamed response, read within its transfer's time and size limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
@@ -18,7 +18,7 @@ DRAIN_SECONDS = 0.02
 class Stream:
     def __init__(self, raw: BaseHTTPResponse, transfer: Transfer) -> None:
         self.status = raw.status
-        self.headers: Mapping[str, str] = raw.headers  # case-insensitive; repeats are joined
+        self.headers = raw.headers  # case-insensitive; repeats are joined, except by `getlist`
         self._raw = raw
         self._transfer = transfer
 
@@ -32,9 +32,6 @@ class Stream:
     @property
     def media_type(self) -> str:
         return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-
-    def header_lines(self, name: str) -> list[str]:
-        return self._raw.headers.getlist(name)
 
     def chunks(self) -> Iterator[bytes]:
         """Yields decoded bytes as they arrive. Each read decompresses at most `CHUNK_BYTES`."""

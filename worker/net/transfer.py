@@ -85,10 +85,6 @@ class Cancellation:
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()
 
-    @property
-    def cancelled(self) -> bool:
-        return self._cancelled.is_set()
-
     def cancel(self) -> None:
         with self._lock:
             self._cancelled.set()
@@ -98,7 +94,7 @@ class Cancellation:
                     socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
     def check(self) -> None:
-        if self.cancelled:
+        if self._cancelled.is_set():
             raise RemoteError("cancelled", "The call was cancelled before the server answered.")
 
     def sleep(self, seconds: float) -> None:
