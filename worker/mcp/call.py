@@ -1,5 +1,6 @@
 """One `tools/call`, including the extra rounds that an `input_required` result asks for."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from portal.base import jsontext
@@ -24,35 +25,30 @@ FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 1.0
 
 
+@dataclass(repr=False)
 class ToolCall:
-    def __init__(
-        self,
-        channel: Channel,
-        name: str,
-        arguments: JsonObject,
-        schema: Any,
-        control: CallControl,
-        as_task: bool = False,
-    ) -> None:
-        self._channel = channel
-        self._name = name
-        self._arguments = arguments
-        self._schema = schema
-        self._control = control
-        self._as_task = as_task
-        self._may_ask = True
+    _channel: Channel
+    _name: str
+    _arguments: JsonObject
+    _schema: Any
+    _control: CallControl
+    _as_task: bool
+    _may_ask: bool = field(default=True, init=False)
+    #: Set by `begin` or `resume`. Every later round stays in it.
+    _session: Session = field(init=False)
 
     def begin(self, session: Session) -> JsonObject:
         """Sends the first round. If this raises a `Refusal` without `maybe_ran`, nothing ran."""
+        self._session = session
         try:
-            return self._send(session, {})
+            return self._send({})
         except Refusal as refusal:
             mismatch = refusal.definite and refusal.rpc_code == messages.HEADER_MISMATCH
-            if not (mismatch and self._refresh_header_annotations(session)):
+            if not (mismatch and self._refresh_header_annotations()):
                 raise
-        return self._send(session, {})
+        return self._send({})
 
-    def finish(self, session: Session, result: JsonObject) -> JsonObject | Pending:
+    def finish(self, result: JsonObject) -> JsonObject | Pending:
         """Sends the further rounds that need no person. A final result has its secrets redacted."""
         for round_number in range(1, MAX_ROUNDS + 1):
             if result.get("resultType") != "input_required":
@@ -65,11 +61,11 @@ class ToolCall:
             pause = 0.0
             if "inputResponses" not in pending.continuation:  # the server wants to be polled
                 pause = min(FIRST_PAUSE_SECONDS * 2**round_number, LONGEST_PAUSE_SECONDS)
-            result = self._continue(session, pending.continuation, pause)
+            result = self._continue(pending.continuation, pause)
         kind = result.get("resultType") or "complete"
         if kind == "task":
             return started_task(result, self._channel)
-        if self._asks_for_task(session) and "task" in result:
+        if self._asks_for_task() and "task" in result:
             return started_task(result["task"], self._channel)
         if kind != "complete":
             error = refusals.not_mcp("sent a kind of result that the portal did not ask for")
@@ -86,11 +82,12 @@ class ToolCall:
             # A legacy server would ignore the answers, and run the tool from its start.
             message = "The server changed its protocol version while the call waited for an answer."
             raise RemoteError("unsupported_version", message, maybe_ran=True)
+        self._session = session
         # A server that asks again after a cancellation could otherwise keep the call open for ever.
         self._may_ask = CANCEL not in answers.values()
         responses = pending.continuation.get("inputResponses", {}) | answers
         continuation = pending.continuation | {"inputResponses": responses}
-        return self.finish(session, self._continue(session, continuation))
+        return self.finish(self._continue(continuation))
 
     def pages_to_open_first(self, refusal: Refusal) -> Pending | None:
         """The URL questions in 2025-11-25's refusal to start a tool, if they can all be shown."""
@@ -104,8 +101,8 @@ class ToolCall:
             raise refusals.not_mcp("asked for a page to be opened, and gave no usable URL")
         return Pending(questions, refused=True)
 
-    def _asks_for_task(self, session: Session) -> bool:
-        return self._as_task and session.offers_tasks
+    def _asks_for_task(self) -> bool:
+        return self._as_task and self._session.offers_tasks
 
     def _read_input_required(self, result: JsonObject) -> Pending:
         requests = result.get("inputRequests")
@@ -118,11 +115,11 @@ class ToolCall:
             raise _unfinished_error(result, self._channel.elicitation)
         return Pending(questions, continuation)
 
-    def _continue(self, session: Session, continuation: JsonObject, pause: float = 0) -> JsonObject:
+    def _continue(self, continuation: JsonObject, pause: float = 0) -> JsonObject:
         try:
             if pause:
                 self._control.sleep(min(pause, self._channel.deadline.remaining()))
-            return self._send(session, continuation)
+            return self._send(continuation)
         except Refusal as refusal:
             raise refusal.after_tool_started() from None
         except RemoteError as error:
@@ -131,20 +128,20 @@ class ToolCall:
         except PortalError as error:  # from renewing the credential
             raise RemoteError(error.code, error.message, maybe_ran=True) from None
 
-    def _send(self, session: Session, continuation: JsonObject) -> JsonObject:
+    def _send(self, continuation: JsonObject) -> JsonObject:
         params = {"name": self._name, "arguments": self._arguments} | continuation
-        if self._asks_for_task(session):
+        if self._asks_for_task():
             params["task"] = {}
         request_headers = headers.parameter_headers(self._schema, self._arguments)
         request_headers["Mcp-Name"] = headers.encode_value(self._name)
-        request = RpcRequest(self._channel, session, self._control)
+        request = RpcRequest(self._channel, self._session, self._control)
         try:
             return request.send("tools/call", params, request_headers)
         except Refusal as refusal:
             refusal.maybe_ran = not refusal.precedes_tool
             raise
 
-    def _refresh_header_annotations(self, session: Session) -> bool:
+    def _refresh_header_annotations(self) -> bool:
         """Lists the tools again after a header mismatch, and returns whether to retry.
 
         The new schema is used only if nothing but its `x-mcp-header` annotations changed, because
@@ -152,7 +149,7 @@ class ToolCall:
         """
         self._control.on_tools_changed()
         try:
-            tools = CatalogReader(self._channel, session).read().tools
+            tools = CatalogReader(self._channel, self._session).read().tools
         except RemoteError:
             return False
         old = self._schema

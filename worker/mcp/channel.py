@@ -23,10 +23,8 @@ from worker.net.errors import redirected
 BEST_EFFORT_SECONDS = 2.0
 BEST_EFFORT_BYTES = 64 * 1024
 
-_POST_HEADERS = {
-    "Content-Type": "application/json",
-    "Accept": "application/json, text/event-stream",
-}
+EVENT_STREAM = "text/event-stream"
+_POST_HEADERS = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,29 +45,40 @@ class Channel:
     def best_effort_transfer(self) -> Transfer:
         return Transfer(self.deadline.within(BEST_EFFORT_SECONDS), ByteLimit(BEST_EFFORT_BYTES))
 
-    def post(self, message: JsonObject, headers: Mapping[str, str], transfer: Transfer) -> Stream:
+    def post(
+        self, session: Session, message: JsonObject, headers: Mapping[str, str], transfer: Transfer
+    ) -> Stream:
         method = {"Mcp-Method": message["method"]} if "method" in message else {}
-        body = jsontext.dumps(message).encode()
-        return self.open("POST", {**_POST_HEADERS, **method, **headers}, body, transfer)
+        headers = {**_POST_HEADERS, **method, **session.headers(), **headers}
+        stream = self._open("POST", headers, jsontext.dumps(message).encode(), transfer)
+        if not session.modern and (lines := stream.headers.getlist("Set-Cookie")):
+            session.cookies = updated_cookies(session.cookies, self.endpoint, lines)
+        return stream
 
-    def notify(self, session: Session, message: JsonObject, transfer: Transfer) -> None:
+    def notify(self, session: Session, message: JsonObject, deadline: Deadline) -> None:
         """Sends a notification, or a response to the server's request. Any 2xx is success."""
-        with self.post(message, session.headers(), transfer) as stream:
-            self.keep_cookies(session, stream)
+        transfer = Transfer(deadline, ByteLimit(BEST_EFFORT_BYTES))
+        with self.post(session, message, {}, transfer) as stream:
             stream.drain()
 
     def try_notify(self, session: Session, message: JsonObject, deadline: Deadline) -> bool:
         try:
-            self.notify(session, message, Transfer(deadline, ByteLimit(BEST_EFFORT_BYTES)))
+            self.notify(session, message, deadline)
         except (RemoteError, PortalError):  # the second is from renewing the credential
             return False
         return True
 
-    def keep_cookies(self, session: Session, stream: Stream) -> None:
-        if not session.modern and (lines := stream.header_lines("Set-Cookie")):
-            session.cookies = updated_cookies(session.cookies, self.endpoint, lines)
+    def get_events(self, session: Session, transfer: Transfer, last_id: bytes = b"") -> Stream:
+        headers = session.headers() | {"Accept": EVENT_STREAM}
+        if last_id:
+            headers["Last-Event-ID"] = last_id.decode("latin-1")
+        return self._open("GET", headers, None, transfer)
 
-    def open(
+    def end_session(self, session: Session) -> None:
+        with self._open("DELETE", session.headers(), None, self.best_effort_transfer()) as stream:
+            stream.drain()
+
+    def _open(
         self, http_method: str, headers: Mapping[str, str], body: bytes | None, transfer: Transfer
     ) -> Stream:
         """Returns a 2xx response or raises. Retries only after a 401 and a token renewal."""
@@ -95,14 +104,12 @@ class Channel:
             return AuthRefused(stream.status, self.credentials.redact_headers(challenge))
         error: JsonObject = {}
         with suppress(RemoteError):  # report the status even if the body cannot be read
-            text = stream.read_with_limits(BEST_EFFORT_SECONDS, BEST_EFFORT_BYTES).decode(
-                errors="replace"
-            )
-            error = self._parse_error_body(text, stream.media_type)
+            body = stream.read_with_limits(BEST_EFFORT_SECONDS, BEST_EFFORT_BYTES)
+            error = self._parse_error_body(body.decode(errors="replace"), stream.media_type)
         return Refusal(stream.status, error, self.credentials.redact)
 
     def _parse_error_body(self, text: str, media_type: str) -> JsonObject:
-        if media_type == "text/event-stream":
+        if media_type == EVENT_STREAM:
             text = text.partition("data:")[2].partition("\n")[0]
         for body in parse_messages(text, self.limits):
             if messages.has_error(body):

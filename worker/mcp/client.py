@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from portal.base import waits
@@ -41,11 +42,9 @@ class McpClient:
         elicitation: bool = False,
     ) -> None:
         self.version = version
-        self._outbound = outbound
         self._endpoint = endpoint
-        self._limits = limits
+        self._new_channel = partial(Channel, outbound, endpoint, limits, elicitation=elicitation)
         self._store = store
-        self._elicitation = elicitation
         self._handshake_lock = threading.Lock()
         self._session = (
             Session(version, version_confirmed=False) if version == MODERN_VERSION else None
@@ -94,15 +93,14 @@ class McpClient:
                 self.end_session(session, auth, deadline)
 
     def end_session(self, session: Session, auth: Auth, deadline: Deadline) -> None:
-        _end_session(self._channel(auth, deadline), session)
+        self._channel(auth, deadline).end_session(session)
 
     def list_tools(self, auth: Auth, deadline: Deadline) -> Catalog:
         channel = self._channel(auth, deadline)
         try:
-            _, catalog = self._with_session(
+            return self._with_session(
                 channel, lambda session: CatalogReader(channel, session).read(), idempotent=True
             )
-            return catalog
         except Refusal as refusal:
             if refusal.rpc_code != messages.METHOD_NOT_FOUND:
                 raise
@@ -134,14 +132,14 @@ class McpClient:
         if answering and not answering[0].refused:
             return call.resume(self._open(channel), *answering)
         try:
-            session, first_result = self._with_session(channel, call.begin, idempotent=False)
+            first_result = self._with_session(channel, call.begin, idempotent=False)
         except Refusal as refusal:
             if refusal.maybe_ran:
                 raise refusal.after_tool_started() from None
             if pending := call.pages_to_open_first(refusal):
                 return pending
             raise
-        return call.finish(session, first_result)
+        return call.finish(first_result)
 
     def poll_task(
         self,
@@ -165,19 +163,12 @@ class McpClient:
             return send(Task(channel, session, pending, control))
 
         try:
-            return self._with_session(channel, send_in, idempotent=False)[1]
+            return self._with_session(channel, send_in, idempotent=False)
         except Refusal as refusal:
             raise explain_refusal(refusal) from None
 
     def _channel(self, auth: Auth, deadline: Deadline) -> Channel:
-        return Channel(
-            self._outbound,
-            self._endpoint,
-            self._limits,
-            Credentials(auth, self._endpoint),
-            deadline,
-            self._elicitation,
-        )
+        return self._new_channel(Credentials(auth, self._endpoint), deadline)
 
     def _open(self, channel: Channel) -> Session:
         if session := self._session:
@@ -201,7 +192,7 @@ class McpClient:
         shared = self._store.add(opened, channel.credentials.headers)
         if shared is not opened:
             with suppress(RemoteError):
-                _end_session(channel, opened)
+                channel.end_session(opened)
         return shared
 
     def _discard_session(self, session: Session) -> None:
@@ -210,22 +201,11 @@ class McpClient:
         if self._session is session:  # else another thread has replaced it already
             self._session = None
 
-    def _with_session(
-        self, channel: Channel, send: Callable[[Session], T], idempotent: bool
-    ) -> tuple[Session, T]:
-        try:
-            return self._send_with_retry(channel, send, idempotent)
-        finally:
-            if self._store and (session := self._session) and session.id:
-                self._store.save(session, channel.credentials.headers)
-
-    def _send_with_retry(
-        self, channel: Channel, send: Callable[[Session], T], idempotent: bool
-    ) -> tuple[Session, T]:
+    def _with_session(self, channel: Channel, send: Callable[[Session], T], idempotent: bool) -> T:
         """Calls `send`, and retries once if the server rejected the session or the version."""
         session = self._open(channel)
         try:
-            return session, send(session)
+            return send(session)
         except Refusal as refusal:
             if session.modern:
                 new_session = self._fall_back_to_legacy(channel, session, refusal, idempotent)
@@ -233,11 +213,14 @@ class McpClient:
                 new_session = self._replace_expired_session(channel, session, refusal)
             if new_session is None:
                 raise
+            return send(new_session)
         except RemoteError:
             if not session.version_confirmed:
                 self._discard_session(session)
             raise
-        return new_session, send(new_session)
+        finally:
+            if self._store and (current := self._session) and current.id:
+                self._store.save(current, channel.credentials.headers)
 
     def _fall_back_to_legacy(
         self, channel: Channel, session: Session, refusal: Refusal, idempotent: bool
@@ -275,11 +258,6 @@ class McpClient:
             return None
         self._discard_session(session)
         return self._open(channel)
-
-
-def _end_session(channel: Channel, session: Session) -> None:
-    with channel.open("DELETE", session.headers(), None, channel.best_effort_transfer()) as stream:
-        stream.drain()
 
 
 def _ping_fails_the_same_way(channel: Channel, session: Session, refusal: Refusal) -> bool:

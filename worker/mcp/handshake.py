@@ -11,7 +11,7 @@ from worker.mcp.channel import Channel
 from worker.mcp.contract import AuthRefused
 from worker.mcp.refusals import Refusal
 from worker.mcp.rpc_request import RpcRequest
-from worker.net import RemoteError, Transfer
+from worker.net import RemoteError
 
 # Characters. The text goes into a model's prompt.
 MAX_INSTRUCTIONS = 16_000
@@ -119,19 +119,15 @@ def _initialize(channel: Channel, version: str) -> Session:
     match result:
         case {"capabilities": {"tasks": {"requests": {"tools": {"call": dict()}}}}}:
             session.offers_tasks = True
-    transfer = Transfer(channel.deadline, channel.response_byte_limit())
+    initialized = messages.notification("notifications/initialized")
     with suppress(Refusal):  # if the session is unusable, the next request will say so
-        channel.notify(session, messages.notification("notifications/initialized"), transfer)
+        channel.notify(session, initialized, channel.deadline)
     return session
 
 
 def _uses_old_transport(channel: Channel) -> bool:
-    with (
-        suppress(RemoteError),
-        channel.open(
-            "GET", {"Accept": "text/event-stream"}, None, channel.best_effort_transfer()
-        ) as stream,
-    ):
+    transfer = channel.best_effort_transfer()
+    with suppress(RemoteError), channel.get_events(Session(None), transfer) as stream:
         first = next(EventReader().events(stream.chunks()), None)
         return first is not None and first.type == "endpoint"
     return False

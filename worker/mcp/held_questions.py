@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from portal.base.jsontext import JsonObject
 from portal.logic.calls.questions import CANCEL, DECLINE
 from portal.logic.mcp.messages import Session
 from portal.logic.mcp.sse import EventReader
-from worker.mcp.channel import BEST_EFFORT_SECONDS, Channel, parse_messages
+from worker.mcp.channel import BEST_EFFORT_SECONDS, EVENT_STREAM, Channel, parse_messages
 from worker.mcp.contract import Asker, CallControl, FixedAuth
 from worker.mcp.credentials import Credentials
 from worker.mcp.input_requests import question_to_show
@@ -46,6 +46,20 @@ class HeldQuestions:
         self._open: dict[str, Any] = {}
         self._seconds_left = MAX_HOLD_SECONDS
         self._counted_until = self._next_check_at = 0.0
+        self._session_stream = _SessionStream(channel, session)
+
+    def __enter__(self) -> None:
+        if self._session.id:
+            self._session_stream.open()
+
+    def __exit__(self, *_: object) -> None:
+        """Cancels the questions that outlasted the request."""
+        self._session_stream.stop.cancel()
+        if unanswered := list(self._open.values()):
+            self._asker.keep_only(())
+            deadline = Deadline(BEST_EFFORT_SECONDS)
+            for request_id in unanswered:
+                self._reply(request_id, CANCEL, deadline)
 
     def ask(self, request: JsonObject) -> None:
         params = request.get("params")
@@ -64,8 +78,10 @@ class HeldQuestions:
             self._open = {key: each for key, each in self._open.items() if each != request_id}
             self._asker.keep_only(self._open)
 
-    def send_answers(self) -> None:
-        """Call this often while waiting for the server."""
+    def attend(self, on_message: Callable[[JsonObject], None]) -> None:
+        """Passes on what the session's stream has brought, and sends answers. Call it often."""
+        while self._session_stream.unread:
+            on_message(self._session_stream.unread.popleft())
         if not self._open:
             return
         if time.monotonic() >= self._next_check_at:
@@ -75,15 +91,6 @@ class HeldQuestions:
                     self._control.warn("An answer to the server's question may not have arrived.")
             self._next_check_at = time.monotonic() + CHECK_SECONDS
         self._extend_deadline()
-
-    def close(self) -> None:
-        """Cancel the questions that outlasted the request."""
-        if unanswered := list(self._open.values()):
-            self._open = {}
-            self._asker.keep_only(())
-            deadline = Deadline(BEST_EFFORT_SECONDS)
-            for request_id in unanswered:
-                self._reply(request_id, CANCEL, deadline)
 
     def _extend_deadline(self) -> None:
         """A person's time does not count against the call's deadline."""
@@ -98,7 +105,7 @@ class HeldQuestions:
         return self._channel.try_notify(self._session, reply, deadline or Deadline(REPLY_SECONDS))
 
 
-class SessionStream:
+class _SessionStream:
     """Reads the session's own stream (a GET) during a call.
 
     Many servers send a question there, and not in the response of the call that it belongs to.
@@ -111,41 +118,33 @@ class SessionStream:
         self._channel = replace(channel, credentials=credentials, deadline=deadline)
         self._session = session
         self._byte_limit = channel.response_byte_limit()
-        self._unread: deque[JsonObject] = deque(maxlen=MAX_UNREAD)
+        self.unread: deque[JsonObject] = deque(maxlen=MAX_UNREAD)
         self._answered = threading.Event()
-        self._stop = Cancellation()
+        self.stop = Cancellation()
 
     def open(self) -> None:
         threading.Thread(target=self._listen, name="session-stream", daemon=True).start()
         waits.wait(self._answered, min(OPEN_SECONDS, self._channel.deadline.remaining()))
 
-    def close(self) -> None:
-        self._stop.cancel()
-
-    def unread(self) -> Iterator[JsonObject]:
-        while self._unread:
-            yield self._unread.popleft()
-
     def _listen(self) -> None:
         with suppress(RemoteError):
             while self._read_until_closed():
-                self._stop.sleep(REOPEN_SECONDS)
+                self.stop.sleep(REOPEN_SECONDS)
 
     def _read_until_closed(self) -> bool:
         """Returns whether to open it again. Another call may have the session's one stream."""
         channel = self._channel
-        headers = self._session.headers() | {"Accept": "text/event-stream"}
-        transfer = Transfer(channel.deadline, self._byte_limit, self._stop)
+        transfer = Transfer(channel.deadline, self._byte_limit, self.stop)
         try:
-            with channel.open("GET", headers, None, transfer) as stream:
+            with channel.get_events(self._session, transfer) as stream:
                 self._answered.set()
-                if stream.media_type != "text/event-stream":
+                if stream.media_type != EVENT_STREAM:
                     return False
                 for event in EventReader().events(stream.chunks()):
                     if len(event.data) > MAX_EVENT_CHARACTERS:
                         continue
                     messages = parse_messages(event.data, channel.limits)
-                    self._unread.extend(each for each in messages if each.get("method"))
+                    self.unread.extend(each for each in messages if each.get("method"))
         except Refusal as refusal:
             return refusal.status == _ALREADY_OPEN
         except RemoteError as error:

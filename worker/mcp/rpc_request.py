@@ -1,7 +1,7 @@
 """Sends one JSON-RPC request and waits for its response, in a JSON body or an SSE stream."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from portal.base.errors import PortalError
 from portal.base.jsontext import JsonObject
@@ -9,9 +9,9 @@ from portal.logic.mcp import messages
 from portal.logic.mcp.messages import Session
 from portal.logic.mcp.sse import EventReader
 from worker.mcp import refusals
-from worker.mcp.channel import BEST_EFFORT_SECONDS, Channel, parse_messages
-from worker.mcp.contract import Asker, CallControl
-from worker.mcp.held_questions import HeldQuestions, SessionStream
+from worker.mcp.channel import BEST_EFFORT_SECONDS, EVENT_STREAM, Channel, parse_messages
+from worker.mcp.contract import CallControl
+from worker.mcp.held_questions import HeldQuestions
 from worker.mcp.input_requests import ELICIT, QUESTIONS_ARE_OFF
 from worker.mcp.memory import within_allowance
 from worker.mcp.refusals import Refusal
@@ -44,7 +44,6 @@ class RpcRequest:
         self._events_left = MAX_EVENTS
         self._replies_left = MAX_SERVER_REQUESTS
         self._questions: HeldQuestions | None = None
-        self._while_waiting: Callable[[], None] | None = None
 
     def send(
         self, method: str, params: JsonObject, headers: Mapping[str, str] | None = None
@@ -53,35 +52,17 @@ class RpcRequest:
         runs_tool = method == "tasks/result" or (method == "tools/call" and "task" not in params)
         asker = self._control.asker
         if asker and runs_tool and self._channel.elicitation and not self._session.modern:
-            with self._taking_questions(asker):
+            self._questions = HeldQuestions(self._channel, self._session, self._control, asker)
+            with self._questions:
                 return self._send(method, params, headers)
         return self._send(method, params, headers)
-
-    @contextmanager
-    def _taking_questions(self, asker: Asker) -> Iterator[None]:
-        questions = HeldQuestions(self._channel, self._session, self._control, asker)
-        session_stream = SessionStream(self._channel, self._session)
-
-        def while_waiting() -> None:
-            for message in session_stream.unread():
-                self._handle_server_message(message)
-            questions.send_answers()
-
-        self._questions, self._while_waiting = questions, while_waiting
-        if self._session.id:
-            session_stream.open()
-        try:
-            yield
-        finally:
-            session_stream.close()
-            questions.close()
 
     def _send(
         self, method: str, params: JsonObject, headers: Mapping[str, str] | None
     ) -> JsonObject:
         is_call = method == "tools/call"
         meta = self._control.meta if is_call else {}
-        headers = self._session.headers() | dict(headers or {})
+        headers = dict(headers or {})
         if "traceparent" in meta:  # gateways read the header, and servers `_meta`
             headers["traceparent"] = meta["traceparent"]
         request = messages.request(self._session, method, params, meta, self._channel.elicitation)
@@ -104,21 +85,18 @@ class RpcRequest:
         return result
 
     def _new_transfer(self) -> Transfer:
-        return Transfer(
-            self._channel.deadline,
-            self._byte_limit,
-            self._control,
-            while_waiting=self._while_waiting,
-        )
+        transfer = Transfer(self._channel.deadline, self._byte_limit, self._control)
+        if self._questions:
+            transfer.while_waiting = partial(self._questions.attend, self._handle_server_message)
+        return transfer
 
     def _send_and_wait(
         self, request: JsonObject, headers: Mapping[str, str], transfer: Transfer
     ) -> JsonObject:
-        with self._channel.post(request, headers, transfer) as stream:
-            self._channel.keep_cookies(self._session, stream)
+        with self._channel.post(self._session, request, headers, transfer) as stream:
             if request["method"] == "initialize":
                 self._session.id = stream.headers.get("Mcp-Session-Id")
-            if stream.media_type != "text/event-stream":
+            if stream.media_type != EVENT_STREAM:
                 return self._read_json_response(stream)
             response = self._read_sse_response(stream)
         return response or self._resume()
@@ -218,12 +196,9 @@ class RpcRequest:
         raise answer_lost()
 
     def _resume_once(self) -> JsonObject | None:
-        headers = self._session.headers() | {
-            "Accept": "text/event-stream",
-            "Last-Event-ID": self._reader.last_id.decode("latin-1"),
-        }
-        with self._channel.open("GET", headers, None, self._new_transfer()) as stream:
-            if stream.media_type != "text/event-stream":
+        transfer = self._new_transfer()
+        with self._channel.get_events(self._session, transfer, self._reader.last_id) as stream:
+            if stream.media_type != EVENT_STREAM:
                 raise refusals.not_mcp("did not resume its stream")
             response = self._read_sse_response(stream)
         # An error without our id may be about the GET, too.

@@ -37,26 +37,24 @@ class Stopped(PortalError):
 class JobResources(Allowance):
     def __init__(self, tenant_id: str, user_id: str) -> None:
         self._owner = (tenant_id, user_id)
-        self._reserved: Share | None = None
-        self._turn: Share | None = None
+        #: At most one share of each resource, which may still be waiting to be granted.
+        self._shares: dict[FairShares, Share] = {}
         #: Another thread sets this when the job's result is not wanted any more.
         self.stop = threading.Event()
 
     def reserve(self, size: int) -> None:
         self.unreserve()
-        self._reserved = self._wait_for(_memory, size)
+        self._take(_memory, size)
         if size > HEAVY_BYTES:
-            self._take_turn()
+            self._take(_cpu, 1)
 
     def unreserve(self) -> None:
         self.free()
         self._check_not_stopped()
 
     def free(self) -> None:
-        self._end_turn()
-        if self._reserved:
-            _memory.give_back(self._reserved)
-            self._reserved = None
+        self._give_back(_cpu)
+        self._give_back(_memory)
 
     def in_turns(self, items: Iterable[Item]) -> Iterator[Item]:
         """Yields the items of a long computation, which takes turns with those of other jobs.
@@ -66,31 +64,22 @@ class JobResources(Allowance):
         turn_ends = time.thread_time() + TURN_SECONDS
         for item in items:
             if time.thread_time() > turn_ends:
-                self._take_turn()
+                self._take(_cpu, 1)
                 turn_ends = time.thread_time() + TURN_SECONDS
-            if self._turn:
+            if _cpu in self._shares:
                 time.sleep(0)  # hands the interpreter lock to any thread that runs a call
             yield item
 
-    def _take_turn(self) -> None:
-        self._end_turn()
-        self._turn = self._wait_for(_cpu, 1)
-
-    def _end_turn(self) -> None:
-        if self._turn:
-            _cpu.give_back(self._turn)
-            self._turn = None
-
-    def _wait_for(self, shares: FairShares, amount: int) -> Share:
+    def _take(self, resource: FairShares, amount: int) -> None:
+        self._give_back(resource)
         self._check_not_stopped()
-        share = shares.request(*self._owner, amount)
-        try:
-            while not waits.wait(share.granted, _STOP_CHECK_SECONDS):
-                self._check_not_stopped()
-        except Stopped:
-            shares.give_back(share)
-            raise
-        return share
+        share = self._shares[resource] = resource.request(*self._owner, amount)
+        while not waits.wait(share.granted, _STOP_CHECK_SECONDS):
+            self._check_not_stopped()
+
+    def _give_back(self, resource: FairShares) -> None:
+        if share := self._shares.pop(resource, None):
+            resource.give_back(share)
 
     def _check_not_stopped(self) -> None:
         if self.stop.is_set():

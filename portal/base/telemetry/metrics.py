@@ -35,6 +35,7 @@ Series = tuple[str, tuple[str, ...], int | str | None]
 _lock = threading.Lock()
 #: By series and shared connection.
 _unflushed: defaultdict[tuple[Series, str | None], float] = defaultdict(float)
+ALL: list["Metric"] = []
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Metric:
     name: str
     help: str
     labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        ALL.append(self)
 
 
 class Counter(Metric):
@@ -71,15 +75,6 @@ CALL_ERRORS = Counter("call_errors_total", "Calls that failed or turned uncertai
 QUEUED_SECONDS = Histogram("call_queued_seconds", "Time from queued to running.")
 RUNNING_SECONDS = Histogram("call_running_seconds", "Time from running to an outcome.")
 ROWS_CLEARED = Counter("retention_deleted_total", "Rows that retention deleted.", ("kind",))
-ALL = (
-    REQUESTS,
-    REQUEST_SECONDS,
-    CALL_CHANGES,
-    CALL_ERRORS,
-    QUEUED_SECONDS,
-    RUNNING_SECONDS,
-    ROWS_CLEARED,
-)
 
 
 @atexit.register
