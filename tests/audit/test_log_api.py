@@ -101,6 +101,11 @@ def test_exports_hold_every_entry_and_no_formula(admin, entries):
     assert len(admin.ok("GET", "/admin/audit?action=audit.exported")["entries"]) == 2
 
 
+def test_the_first_export_holds_its_own_entry(admin):
+    lines = admin.send("GET", "/admin/audit.jsonl?action=audit").text.splitlines()
+    assert [json.loads(line)["action"] for line in lines] == ["audit.exported"]
+
+
 def test_an_export_holds_no_connection_and_ends_with_the_right_to_it(admin, entries):
     chunks = admin.browser().get("/admin/audit.jsonl").iter_encoded()
     for _ in range(2):

@@ -73,10 +73,10 @@ def usage_filters(params: Params, offered: JsonObject = USAGE_FILTERS) -> dict[s
 
 
 def export_log(actor: Actor, file_format: str, params: Params) -> Response:
-    search = Search(actor.tenant.id, read_filters(params, LOG_FILTERS))
+    filters = read_filters(params, LOG_FILTERS)
     typed = typed_filters(params, LOG_FILTERS) or None
     audit.record_read(actor, "audit.exported", file_format, filters=typed)
-    read_page = partial(search.page, limit=EXPORT_BATCH)
+    read_page = partial(Search(actor.tenant.id, filters).page, limit=EXPORT_BATCH)
     return _download(actor, "audit", file_format, COLUMNS, _while_admin(actor, read_page))
 
 
