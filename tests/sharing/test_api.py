@@ -3,7 +3,7 @@
 import pytest
 
 from portal.access.sharing.sources import check_sources
-from portal.models.connections import Connection, Secret
+from portal.models.connections import Connection, Secret, SeenDefinition, ToolDefinition
 from portal.models.sharing import Discovery
 from tests.support.remote import tool
 from tests.support.retention import expire
@@ -109,6 +109,17 @@ def test_saving_a_discovery_keeps_to_the_quota_on_definitions(site, admin, worke
     assert share("first").status == 201
     assert share("second").json["error"]["code"] == "too_large"
     assert admin.send("GET", "/admin/connections/second").status == 404
+
+
+def test_a_full_quota_refuses_an_exemption_but_no_loss_of_access(site, admin, worker, serve):
+    site.configure(tenant_definition_bytes=100)
+    saved = admin.ok("POST", ALL, WIKI | {"endpoint": serve([tool("drop")]).url})
+    edit = saved | {"discoveryId": discover(admin, **saved)["id"]}
+    exempted = admin.send("PUT", f"{ALL}/wiki", edit | {"toolsWithoutApproval": ["drop"]})
+    assert exempted.json["error"]["code"] == "too_large"
+    denied = admin.ok("PUT", f"{ALL}/wiki", edit | {"deniedTools": ["drop"]})
+    assert denied["deniedTools"] == ["drop"]
+    assert not SeenDefinition.select().exists() and not ToolDefinition.select().exists()
 
 
 def test_a_discovery_uses_a_saved_token_at_its_own_endpoint_only(admin, worker, serve):

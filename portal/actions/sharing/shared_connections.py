@@ -21,7 +21,7 @@ from portal.actions.sharing.sources import clear_missing_source_problem
 from portal.actions.tools.definition_store import store_definitions
 from portal.base import jsontext
 from portal.base.database import transaction
-from portal.base.errors import Forbidden
+from portal.base.errors import Forbidden, TooLarge
 from portal.base.host_hooks import hooks
 from portal.base.jsontext import JsonObject
 from portal.base.settings import settings
@@ -118,10 +118,31 @@ class Draft:
         }
         return [each for each in changed_tools(self._current, exempt) if each.accepted]
 
+    def _store_discovered(self) -> dict[str, JsonObject]:
+        """Returns those that it stored. A full quota must not keep anyone from removing access."""
+        bodies = {key: jsontext.dumps(tool) for key, tool in self._discovered.items()}
+        try:
+            store_definitions(self._actor.tenant.id, self._actor.user.id, bodies)
+        except TooLarge:
+            if self._needs_discovered():
+                raise
+            return {}
+        return self._discovered
+
+    def _needs_discovered(self) -> bool:
+        """Whether the server is new, or the change exempts a definition that the discovery saw."""
+        if not self._current or self.drops_credentials or self.accepted & self._discovered.keys():
+            return True
+        names = (tool["name"] for tool in self._discovered.values())
+        exempt = filter(self.spec.may_skip_approval, names)
+        return not all(map(self._current.spec.may_skip_approval, exempt))
+
     def save(self) -> Connection:
-        actor, document, discovered = self._actor, self.document, self._discovered
+        actor, document = self._actor, self.document
         secret, headers = self._client_secret, self._headers
         with transaction():
+            connection_store.lock_ids(actor.tenant.id)  # It comes before the `definitions` lock.
+            discovered = self._store_discovered()
             if self._current:
                 saved = connection_store.update(
                     actor, self._current, document, secret, self._shown, discovered, headers
@@ -131,8 +152,6 @@ class Draft:
                     actor, actor.tenant.id, None, "admin", document, secret, headers
                 )
                 accept_discovered_tools(saved, None, discovered)
-            bodies = {key: jsontext.dumps(tool) for key, tool in discovered.items()}
-            store_definitions(actor.tenant.id, actor.user.id, bodies)
             for definition_id in sorted(self.accepted):
                 accept_definition(actor, saved.slug, definition_id)
             if self._host_secret:
