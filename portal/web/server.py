@@ -12,12 +12,15 @@ from portal.base.processes import settle_memory
 from portal.base.queue import long_polls
 from portal.base.settings import settings
 from portal.base.shares import request_slots
+from portal.base.thread_pool import ThreadPool
 
 
 class _Worker(ThreadWorker):  # type: ignore[misc]
-    """Answers the open long polls on SIGTERM, so that a graceful stop does not wait for them."""
+    def get_thread_pool(self) -> ThreadPool:
+        return ThreadPool("request", self.cfg.threads)
 
     def handle_exit(self, sig: int, frame: Any) -> None:
+        """Answers the open long polls, so that a graceful stop does not wait for them."""
         # On a thread, because a signal handler must not wait for a lock.
         threading.Thread(target=long_polls.answer_all).start()
         super().handle_exit(sig, frame)

@@ -34,7 +34,7 @@ def trips(site, on_postgres, monkeypatch):
 
         def note(self, sent, *more, **options):
             thread = threading.current_thread()
-            if thread is test_thread or thread.name.startswith(("calls_", "deliveries")):
+            if thread is test_thread or thread.name.startswith(("calls", "deliveries")):
                 made.append(statements_of(sent))
             return send(self, sent, *more, **options)
 

@@ -10,7 +10,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import redis
@@ -24,6 +23,7 @@ from portal.base.database import UNAVAILABLE, release
 from portal.base.queue import SOCKET_TIMEOUT, WORKER_TTL, client, rq_queue
 from portal.base.queue.redis_errors import log_redis_error
 from portal.base.telemetry import logs
+from portal.base.thread_pool import ThreadPool
 from worker.runtime.registry import JOBS
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class ThreadedWorker(SimpleWorker):
         self._stop_queue = rq_queue(f"stop-{self.name}")
         self._stopping = threading.Event()
         self._free_threads = threading.Semaphore(threads)
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix=queue_name)
+        self._pool = ThreadPool(queue_name, threads)
         # Start one thread, so that jobs still run if the system later refuses to start others.
         self._pool.submit(lambda: None).result()
         self._next_heartbeat = 0.0

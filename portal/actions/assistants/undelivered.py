@@ -182,7 +182,8 @@ class _Deliveries:
             if len(self._requests) > 1:
                 return
         timer = threading.Timer(DELIVERY_BATCH_SECONDS, self._flush)
-        timer.name = "deliveries"
+        # Not a daemon like the request's thread, so that a process that stops records them first.
+        timer.name, timer.daemon = "deliveries", False
         try:
             timer.start()
         except RuntimeError:  # the system allows no more threads
