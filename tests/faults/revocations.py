@@ -33,6 +33,7 @@ class Revoker:
         self._rng, self._webs = random.Random(seed), cluster.webs
         #: The id of the token that submitted each call, of the tokens that get revoked.
         self.tokens_of_calls = {}
+        self.has_revoked_token = False
         self.users = [cluster.user(email, TENANT, [ROLE]) for email in EMAILS]
         self.admin, self._session = add_admin(cluster, TENANT), Session(timeout=2)
         rules = {"allowedTools": ["*"], "requiredRoles": [ROLE]}
@@ -102,6 +103,7 @@ class Revoker:
             self.tokens_of_calls[call["id"]] = token["id"]
         finally:
             self._send(self.admin, "DELETE", f"/admin/applications/{token['id']}")
+            self.has_revoked_token = True
         self._send(user, "POST", f"/calls/{call['id']}/approve", {})
 
     def _send(self, api, method, path, body=None, headers=None):

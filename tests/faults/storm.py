@@ -197,6 +197,9 @@ class Storm:
                     self._injector.run(self._count_accepted, calls, calls_between)
                 with report.step("snapshot"):
                     self._take_snapshot()
+                # That takes several requests in a row, and a short storm may have broken them all.
+                with report.step("revocations"):
+                    eventually(lambda: self._revoker.has_revoked_token, PATIENCE)
             finally:
                 stop.set()
         through_mcp = sum(len(each.accepted) for each in clients if isinstance(each, McpClient))
